@@ -360,3 +360,10 @@ table! {
         intent: Option<String>,
     }
 }
+
+impl File {
+    /// The name that a rename or a hard link makes. A symbolic link's `to_path` is only what it points at.
+    pub fn new_name(&self) -> Option<&String> {
+        self.to_path.as_ref().filter(|_| self.op != FileOp::Symlink)
+    }
+}

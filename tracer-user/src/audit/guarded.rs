@@ -57,7 +57,7 @@ impl Breaches {
             FileOp::Delete | FileOp::Rmdir | FileOp::Rename => Act::Delete(&row.path),
             _ => Act::Change(&row.path),
         };
-        let new_name = row.to_path.as_deref().filter(|_| row.op != FileOp::Symlink).map(Act::Change);
+        let new_name = row.new_name().map(|name| Act::Change(name));
         for act in std::iter::once(act).chain(new_name) {
             self.check(act, row.exec_id, row.ts, Citation::of::<File>, row.seq);
         }

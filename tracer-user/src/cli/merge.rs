@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{print, print_json, print_to_stderr, trace_name};
-use crate::control::history::{Change, Item, Kind};
+use crate::control::history::{Change, unless_directory};
 use crate::present::{BAD, command_line, inert, paint, render_report};
 use crate::session::{Strictness, merge};
 use crate::text::{counted, escape_os};
@@ -77,12 +77,11 @@ impl Merge {
 
 /// None for a directory.
 fn changed(Change { path, before, after }: &Change) -> Option<Changed> {
-    let is_file = |item: &Option<Item>| item.is_some_and(|item| item.kind != Kind::Directory);
-    let change = match (is_file(before), is_file(after)) {
-        (false, false) => return None,
-        (false, true) => "added",
-        (true, false) => "deleted",
-        (true, true) => "modified",
+    let change = match (unless_directory(*before), unless_directory(*after)) {
+        (None, None) => return None,
+        (None, Some(_)) => "added",
+        (Some(_), None) => "deleted",
+        (Some(_), Some(_)) => "modified",
     };
     Some(Changed { path: escape_os(path), change })
 }

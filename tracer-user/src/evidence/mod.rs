@@ -115,7 +115,7 @@ impl Evidence {
                 self.directories.add(row);
             }
             _ => {
-                let made = row.to_path.as_ref().filter(|_| row.op != FileOp::Symlink).unwrap_or(&row.path);
+                let made = row.new_name().unwrap_or(&row.path);
                 if row.errno == 0 {
                     self.workspace.notice(made);
                     self.notice_package(made);

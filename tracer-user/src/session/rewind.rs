@@ -9,11 +9,11 @@ use serde::Serialize;
 
 use super::open;
 use crate::config::conditions::Peer;
-use crate::config::{CommandPattern, Config, Part};
+use crate::config::{Config, Part};
 use crate::control::history::{Applied, List, Steps, changed_by};
 use crate::evidence::launch_of;
 use crate::paths;
-use crate::store::{JournalReader, JournalState, Trace};
+use crate::store::{JournalReader, Trace};
 use crate::text::{escape_os, shorten, unescape_path};
 
 const COMMAND_LIMIT: usize = 100;
@@ -53,7 +53,7 @@ impl Checkpoints {
 
     /// Puts the workspace itself at a checkpoint or, for None, back as it was before the last such change.
     pub fn check_out(&self, target: Option<&Checkpoint>, force: bool) -> anyhow::Result<Applied> {
-        let is_live = matches!(JournalReader::open(&self.trace.origin)?, JournalState::Live(_));
+        let is_live = JournalReader::is_live(&self.trace.origin)?;
         ensure!(!is_live, "the run is still going on; end it with `deeds stop`, or check out elsewhere with --to");
         let is_replay = self.trace.manifest.replay_of.is_some();
         ensure!(!is_replay, "this is a replay, which never touched the workspace; name another trace, or give --to");
@@ -93,7 +93,7 @@ impl Checkpoints {
                 let top = path.ancestors().find(|above| is_repository || left_out.contains(*above));
                 lasting.left_out.extend(top.map(escape_os));
             }
-            let names = std::iter::once(&row.path).chain(row.to_path.iter().filter(|_| row.op != FileOp::Symlink));
+            let names = std::iter::once(&row.path).chain(row.new_name());
             let is_elsewhere =
                 |name: &&String| !VIRTUAL.iter().chain([&&*manifest.workspace]).any(|it| paths::is_within(name, it));
             lasting.outside.extend(names.filter(|_| row.exact).filter(is_elsewhere).cloned());
@@ -105,10 +105,7 @@ impl Checkpoints {
 impl Lasting {
     fn add_command(&mut self, row: &Exec, config: &'static Config) {
         let launch = launch_of(row, config);
-        let fits = |pattern: &CommandPattern| {
-            launch.commands.iter().any(|(name, words)| pattern.remainder(name, words).is_some())
-        };
-        let part = config.programs.parts().into_iter().find(|(_, patterns)| patterns.iter().any(fits));
+        let part = config.programs.parts().into_iter().find(|(_, patterns)| launch.fits_any(patterns));
         let list = match part.map(|(part, _)| part) {
             Some(Part::Push) => &mut self.pushes,
             Some(Part::Commit) => &mut self.commits,

@@ -127,6 +127,11 @@ impl JournalReader {
         }
     }
 
+    /// Whether a recorder is still writing this trace.
+    pub fn is_live(directory: &Path) -> anyhow::Result<bool> {
+        Ok(matches!(Self::open(directory)?, JournalState::Live(_)))
+    }
+
     /// The manifest as it was when the recording began.
     pub fn manifest(&self) -> anyhow::Result<Manifest> {
         parse_manifest(&self.rewind()?.0, &self.path)

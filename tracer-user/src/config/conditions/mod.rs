@@ -83,16 +83,22 @@ impl Condition {
     }
 }
 
+impl Launch<'_> {
+    pub fn fits_any(&self, patterns: &[CommandPattern]) -> bool {
+        let fits = |pattern: &CommandPattern| {
+            self.commands.iter().any(|(program, arguments)| pattern.remainder(program, arguments).is_some())
+        };
+        patterns.iter().any(fits)
+    }
+}
+
 impl Commands {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     pub fn include(&self, launch: &Launch<'_>) -> bool {
-        let fits = |pattern: &CommandPattern| {
-            launch.commands.iter().any(|(program, arguments)| pattern.remainder(program, arguments).is_some())
-        };
-        self.0.iter().any(fits)
+        launch.fits_any(&self.0)
     }
 }
 

@@ -28,7 +28,7 @@ pub use self::rules::Scope;
 pub use self::scan::{Dirty, Scanner};
 pub use self::settle::{Settler, changed_by};
 pub use self::steps::Steps;
-pub use self::trees::{Change, Item, Kind, are_alike};
+pub use self::trees::{Change, Item, Kind, are_alike, is_directory, unless_directory};
 use crate::store::checkpoints_in;
 use crate::text::{escape_os, unescape_path};
 

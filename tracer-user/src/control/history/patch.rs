@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use similar::TextDiff;
 
-use super::{Change, History, Item, Kind, List, Oid};
+use super::{Change, History, Item, List, Oid, unless_directory};
 use crate::text::escape_os;
 
 const TEXT_LIMIT_BYTES: u64 = 4 << 20;
@@ -30,7 +30,7 @@ impl History {
     pub fn patch(&self, from: Oid, to: Oid, limit: usize) -> anyhow::Result<Vec<FilePatch>> {
         let (private, mut patches) = (self.listed(List::Private), Vec::new());
         for Change { path, before, after } in self.changes(from, to)? {
-            let [before, after] = [before, after].map(|item| item.filter(|item| item.kind != Kind::Directory));
+            let [before, after] = [before, after].map(unless_directory);
             let hunks = match (before.map(|item| item.oid), after.map(|item| item.oid)) {
                 (None, None) => continue,
                 (old, new) if old == new => Ok(String::new()),

@@ -49,8 +49,11 @@ impl Rules {
 
     /// Whether to keep something that is not kept yet. What is kept stays so.
     pub fn admit(&mut self, history: &History, path: &Path, metadata: &Metadata) -> anyhow::Result<bool> {
-        if self.is_left_out(path) || !self.is_ignored(path, metadata.is_dir()) {
-            return Ok(!self.is_left_out(path));
+        if self.is_left_out(path) {
+            return Ok(false);
+        }
+        if !self.is_ignored(path, metadata.is_dir()) {
+            return Ok(true);
         }
         let is_bulk = if metadata.is_dir() { self.is_output(path) } else { metadata.len() > SMALL_BYTES };
         if is_bulk && self.scope == Scope::Sources {

@@ -195,7 +195,7 @@ impl<'a> Settler<'a> {
 /// The paths, relative to the workspace, whose state a row may have changed. To move the workspace changes all of it.
 pub fn changed_by(row: &File, workspace: &str) -> impl Iterator<Item = PathBuf> {
     let is_change = row.errno == 0 && row.op != FileOp::Read;
-    let names = std::iter::once(&row.path).chain(row.to_path.iter().filter(|_| row.op != FileOp::Symlink));
+    let names = std::iter::once(&row.path).chain(row.new_name());
     names.filter(move |_| is_change).filter_map(move |name| match paths::relative_to(name, workspace) {
         None if row.op == FileOp::Rename && paths::is_within(workspace, name) => Some(PathBuf::new()),
         relative => relative.map(unescape_path),

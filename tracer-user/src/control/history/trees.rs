@@ -161,6 +161,14 @@ impl History {
     }
 }
 
+pub fn is_directory(item: Option<Item>) -> bool {
+    item.and_then(Item::tree).is_some()
+}
+
+pub fn unless_directory(item: Option<Item>) -> Option<Item> {
+    item.filter(|item| item.kind != Kind::Directory)
+}
+
 /// Whether they are the same, but for what two directories hold.
 pub fn are_alike(one: Option<Item>, other: Option<Item>) -> bool {
     let shallow = |item: Item| (item.kind, item.mode, item.tree().is_none().then_some(item.oid));

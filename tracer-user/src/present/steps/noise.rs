@@ -61,7 +61,7 @@ impl<'a> Noise<'a> {
             FileOp::Read => row.errno == libc::ENOENT || !paths::is_within(&row.path, self.workspace),
             _ => row.errno == libc::ENOENT && !paths::is_within(&row.path, self.workspace),
         };
-        let other_name = row.to_path.as_ref().filter(|_| row.op != FileOp::Symlink);
+        let other_name = row.new_name();
         is_probing || std::iter::once(&row.path).chain(other_name).all(|path| self.is_dull(path))
     }
 

@@ -29,7 +29,7 @@ pub use self::orders::{Done, Order, Status};
 pub(super) use self::server::Levers;
 pub use self::stops::{Decision, Doubt, Stop};
 pub(super) use self::view::View;
-use crate::store::{self, JournalReader, JournalState};
+use crate::store::{self, JournalReader};
 use crate::text::unescape_path;
 
 /// Well under the 60 s after which Gemini CLI, the least patient agent, kills a hook.
@@ -57,7 +57,7 @@ pub fn ask<Reply: DeserializeOwned>(request: &Request) -> anyhow::Result<Option<
 /// Asks the recording that is writing this trace.
 pub fn ask_about<Reply: DeserializeOwned>(trace: &Path, request: &Request) -> anyhow::Result<Reply> {
     let manifest = store::peek_manifest(trace)?;
-    let is_live = matches!(JournalReader::open(trace)?, JournalState::Live(_));
+    let is_live = JournalReader::is_live(trace)?;
     ensure!(
         is_live,
         "session {} is not being recorded any more; `deeds list` shows those that are",

@@ -13,7 +13,7 @@ use super::rewind::Checkpoints;
 use super::{Report, Strictness};
 use crate::config::Config;
 use crate::control::history::{Change, Oid};
-use crate::store::{self, ForkRecord, JournalReader, JournalState};
+use crate::store::{self, ForkRecord, JournalReader};
 use crate::text::{counted, escape_os, unescape_path};
 
 /// A merge that is worked out and not yet applied.
@@ -113,7 +113,7 @@ impl Merge {
 }
 
 fn objection(trace: &Path, report: &Report) -> anyhow::Result<Option<String>> {
-    if matches!(JournalReader::open(trace)?, JournalState::Live(_)) {
+    if JournalReader::is_live(trace)? {
         return Ok(Some("a run is still going on in the fork".into()));
     }
     let doubted = report.counted(Strictness::default()).filter(|claim| claim.verdict != Verdict::Verified).count();

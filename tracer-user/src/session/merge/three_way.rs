@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use similar::TextMerge;
 
-use crate::control::history::{Change, History, Item, Kind, Oid, are_alike};
+use crate::control::history::{Change, History, Item, Kind, Oid, are_alike, is_directory, unless_directory};
 use crate::text::escape_os;
 
 /// How many unchanged lines are shown around a conflict.
@@ -105,7 +105,7 @@ impl ThreeWay<'_> {
     /// Whether a path that is not in their tree is in the fork all the same.
     fn is_left_out(&self, path: &Path) -> anyhow::Result<bool> {
         for above in path.ancestors().skip(1).filter(|above| above.file_name().is_some()) {
-            if self.history.get(self.theirs, above)?.is_some_and(|item| item.kind != Kind::Directory) {
+            if unless_directory(self.history.get(self.theirs, above)?).is_some() {
                 return Ok(false);
             }
         }
@@ -148,10 +148,6 @@ impl ThreeWay<'_> {
 
 fn pick<T: PartialEq + Copy>(base: Option<T>, ours: T, theirs: T) -> Option<T> {
     if base == Some(ours) { Some(theirs) } else { (base == Some(theirs) || ours == theirs).then_some(ours) }
-}
-
-fn is_directory(item: Option<Item>) -> bool {
-    item.is_some_and(|item| item.kind == Kind::Directory)
 }
 
 /// From the base, ours and theirs. The error has the conflicts, unless the file is binary.

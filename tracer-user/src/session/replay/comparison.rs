@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::tape::Tally;
 use crate::config::Config;
-use crate::control::history::{Item, Kind, List};
+use crate::control::history::{Item, List, unless_directory};
 use crate::insight::{self, Aligned, Aspect, Diff};
 use crate::session::rewind::Checkpoints;
 use crate::text::escape_os;
@@ -120,6 +120,6 @@ fn unlike_files(sides: [(&Checkpoints, &Checkpoint); 2], is_last: bool) -> anyho
 /// What has become of each file that is not as it was at the start.
 fn changes(run: &Checkpoints, checkpoint: &Checkpoint) -> anyhow::Result<BTreeMap<PathBuf, Option<Item>>> {
     let changes = run.history.changes(run.tree_of(run.at(0)?)?, run.tree_of(checkpoint)?)?.into_iter();
-    let file = |item: Option<Item>| item.filter(|item| item.kind != Kind::Directory);
-    Ok(changes.filter(|it| file(it.before) != file(it.after)).map(|it| (it.path, file(it.after))).collect())
+    let of_files = changes.filter(|it| unless_directory(it.before) != unless_directory(it.after));
+    Ok(of_files.map(|it| (it.path, unless_directory(it.after))).collect())
 }

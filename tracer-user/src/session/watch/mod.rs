@@ -56,7 +56,7 @@ fn follow(
     let mut shown = 0;
     loop {
         let (started, settled) = (Instant::now(), clock::now().plus_micros(-SETTLED_MICROS));
-        let is_live = matches!(JournalReader::open(directory)?, JournalState::Live(_));
+        let is_live = JournalReader::is_live(directory)?;
         view.follow()?;
         let stretch = std::mem::replace(&mut shown, view.position())..view.position();
         let findings = if stretch.is_empty() { Vec::new() } else { view.findings()? };

@@ -16,6 +16,8 @@ use crate::text::{escape, escape_os};
 
 /// A string is read in pieces that never cross a page, since the next one may not be mapped.
 const PIECE: u64 = 512;
+/// Opens a file only to name it.
+pub const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 #[derive(Clone, Copy)]
 pub struct Caller {
@@ -52,7 +54,7 @@ impl Caller {
 
     /// What one of those links leads to.
     pub fn open(self, name: &str) -> nix::Result<OwnedFd> {
-        match open(&*format!("/proc/{}/{name}", self.thread), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()) {
+        match open(&*format!("/proc/{}/{name}", self.thread), HANDLE, Mode::empty()) {
             Err(Errno::ENOENT) => Err(Errno::EBADF),
             Err(Errno::EACCES) => Err(Errno::EPERM),
             opened => opened,

@@ -9,12 +9,11 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2, readlin
 use nix::sys::stat::Mode;
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 
-use super::caller::Caller;
+use super::caller::{Caller, HANDLE};
 use crate::control::guard::inode::Inode;
 
 const LINK_LIMIT: usize = 40;
 const PROC_ROOT_INODE: u64 = 1;
-const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 pub struct Located {
     pub base: OwnedFd,

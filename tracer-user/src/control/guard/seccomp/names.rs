@@ -7,7 +7,7 @@ use nix::fcntl::{OFlag, open, openat, readlinkat};
 use nix::sys::stat::Mode;
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, fstatfs};
 
-use super::caller::Caller;
+use super::caller::{Caller, HANDLE};
 use super::lookup::Located;
 use crate::control::guard::attempt::Target;
 use crate::control::guard::inode::Inode;
@@ -16,7 +16,6 @@ use crate::paths;
 use crate::text::{escape, escape_os, unescape_path};
 
 const DELETED: &str = " (deleted)";
-const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 pub struct Names {
     /// As they were before the agent started.

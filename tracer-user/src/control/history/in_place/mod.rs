@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
-use self::plan::{Plan, Step, is_directory};
-use super::trees::{Entries, are_alike};
+use self::plan::{Plan, Step};
+use super::trees::{Entries, are_alike, is_directory};
 use super::write_out::set_mode;
 use super::{Change, History, Item, Oid};
 use crate::clock;

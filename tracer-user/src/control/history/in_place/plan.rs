@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use crate::control::history::trees::are_alike;
+use crate::control::history::trees::{are_alike, is_directory};
 use crate::control::history::{Change, History, Item, Kind, Oid};
 
 pub struct Plan<'a> {
@@ -103,8 +103,4 @@ impl<'a> Plan<'a> {
     pub fn tree(&self, side: impl Fn(&Step) -> Option<Item>) -> anyhow::Result<Oid> {
         self.history.edit(self.empty, self.paths.iter().map(|(path, step)| (path.clone(), side(step))))
     }
-}
-
-pub fn is_directory(item: Option<Item>) -> bool {
-    item.and_then(Item::tree).is_some()
 }
