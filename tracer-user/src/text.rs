@@ -48,6 +48,10 @@ fn escaped_byte(after: &[u8]) -> Option<u8> {
     (byte == b'\\' || !byte.is_ascii()).then_some(byte)
 }
 
+pub fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// "1 claim", "2 claims".
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or_default();

@@ -68,6 +68,9 @@ pub struct Manifest {
     pub parent: Option<Parent>,
     /// If the fork was made by `run --isolate`, the directory in which that was given.
     pub isolated_from: Option<String>,
+    /// The file of `run --contract`, as it was before the agent started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contract: Option<ConfigFile>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@
 mod analytics;
 mod checkpoints;
 mod concurrency;
+mod contracts;
 mod core_cases;
 mod discovery;
 mod forks;
@@ -15,3 +16,4 @@ mod harness;
 mod reconciliation;
 mod replay;
 mod surroundings;
+mod workflows;

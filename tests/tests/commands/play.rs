@@ -84,3 +84,12 @@ pub fn import(scratch: &Scratch, agent: &str, model: &str, cost: f64) -> PathBuf
     scratch.write("../imported.jsonl", entries.map(line).concat());
     scratch.deeds(&["import", "../imported.jsonl", "--json"]).exits(0).json()["path"].as_str().unwrap().into()
 }
+
+/// Makes the work directory a repository, with a first commit that its remote `../remote` has too.
+pub fn publish(scratch: &Scratch) {
+    scratch.write(".gitignore", "__pycache__\n");
+    let script = "git init -qb main . && git init -qb main --bare ../remote && git remote add origin ../remote \
+        && git config user.name a && git config user.email a@example.com && git add . && git commit -qm first \
+        && git push -qu origin main";
+    scratch.command("sh").args(["-ec", script]).exits(0);
+}

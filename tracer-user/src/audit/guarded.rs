@@ -1,7 +1,7 @@
 //! Findings about the guard: what it decided, and what the kernel saw happen that it should have stopped.
 
 use deeds_schema::{
-    Decision, Exec, ExecId, File, FileOp, GuardOutcome, Manifest, Net, NetOp, Origin, Protocol, Severity, Timestamp,
+    Decision, Exec, ExecId, File, GuardOutcome, Manifest, Net, NetOp, Origin, Protocol, Severity, Timestamp,
 };
 use indexmap::IndexMap;
 
@@ -52,13 +52,7 @@ impl Breaches {
         if self.rules.is_empty() || row.errno != 0 || !row.exact {
             return;
         }
-        let act = match row.op {
-            FileOp::Read => Act::Read(&row.path),
-            FileOp::Delete | FileOp::Rmdir | FileOp::Rename => Act::Delete(&row.path),
-            _ => Act::Change(&row.path),
-        };
-        let new_name = row.new_name().map(|name| Act::Change(name));
-        for act in std::iter::once(act).chain(new_name) {
+        for act in Act::of_file(row) {
             self.check(act, row.exec_id, row.ts, Citation::of::<File>, row.seq);
         }
     }

@@ -19,6 +19,7 @@ pub enum Reason {
     Pushed,
     Installed,
     Connected,
+    Kept,
 
     Failed,
     Killed,
@@ -32,6 +33,8 @@ pub enum Reason {
     StillThere,
     Touched,
     Refused,
+    Forbidden,
+    OverBudget,
 
     ChangedSince,
     Undone,
@@ -47,6 +50,7 @@ pub enum Reason {
     Narrowed,
     NeverChanged,
     NeverConnected,
+    OutOfOrder,
 
     BeforeRecording,
     Elsewhere,
@@ -59,6 +63,7 @@ pub enum Reason {
     Restored,
     Inexact,
     Gap,
+    Unmeasured,
 }
 
 impl Reason {
@@ -66,14 +71,14 @@ impl Reason {
         use Reason::*;
         match self {
             Passed | FailedAsSaid | Ran | Changed | Deleted | Untouched | Committed | Pushed | Installed
-            | Connected => Verdict::Verified,
+            | Connected | Kept => Verdict::Verified,
             Failed | Killed | Warned | DidNotFail | WrongCount | WrongHash | WrongBranch | ChangeFailed | Removed
-            | StillThere | Touched | Refused => Verdict::Contradicted,
+            | StillThere | Touched | Refused | Forbidden | OverBudget => Verdict::Contradicted,
             ChangedSince | Undone => Verdict::Stale,
             NeverRan | NotRerun | NoTests | NothingDone | Unfinished | CutOff | ForgedRunner | Staged | Narrowed
-            | NeverChanged | NeverConnected => Verdict::Unsupported,
+            | NeverChanged | NeverConnected | OutOfOrder => Verdict::Unsupported,
             BeforeRecording | Elsewhere | UnreadRunner | MaybeStaged | Replayed | UncertainScope | Vague | NoCount
-            | Restored | Inexact | Gap => Verdict::Unknown,
+            | Restored | Inexact | Gap | Unmeasured => Verdict::Unknown,
         }
     }
 }

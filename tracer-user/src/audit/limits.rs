@@ -7,7 +7,7 @@ use super::judgement::{Judgement, Reason};
 use crate::claims::Setting;
 use crate::evidence::Handoff;
 
-pub fn apply(case: &Case<'_>, judge: fn(&Case<'_>) -> Judgement) -> Judgement {
+pub fn apply(case: &Case<'_>, judge: impl FnOnce(&Case<'_>) -> Judgement) -> Judgement {
     if case.time < case.audit.manifest.start_ts {
         return Judgement::new(Reason::BeforeRecording, "it was said before the recording began");
     }

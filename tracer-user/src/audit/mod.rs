@@ -4,6 +4,7 @@
 //! the record cannot really tell.
 
 mod commands;
+mod contract;
 mod facts;
 mod files;
 mod finding;
@@ -34,8 +35,12 @@ use deeds_schema::{
 use foldhash::HashMap;
 use serde::Serialize;
 
+pub use self::contract::{
+    Checked, Compliance, Extent, Footprint, Part as ContractPart, Reckoning, StepFacts, StepReport,
+};
 use self::facts::Facts;
 pub use self::finding::Finding;
+pub use self::git::Push;
 use self::guarded::Breaches;
 use self::judgement::{Judgement, Reason};
 pub use self::omissions::{Omission, OmissionKind};
@@ -54,6 +59,7 @@ pub struct Audit {
     steps: HashMap<String, Step>,
     risks: Risks,
     breaches: Breaches,
+    watch: Option<contract::Watch>,
     /// If set, file rows are not kept, so no claim can be judged.
     pub is_for_risks_alone: bool,
 }
@@ -112,7 +118,7 @@ impl Audit {
         evidence.workspace.is_listed = manifest.workspace_listed;
         evidence.has_output = !manifest.no_output;
         let (risks, breaches) = (Risks::new(config, &manifest), Breaches::new(config, &manifest));
-        Self { manifest, evidence, steps: HashMap::default(), risks, breaches, is_for_risks_alone: false }
+        Self { manifest, evidence, steps: HashMap::default(), risks, breaches, watch: None, is_for_risks_alone: false }
     }
 
     /// Takes the gaps that a live recording has by now, and forgets the listing, which is to be fed again.
@@ -126,6 +132,7 @@ impl Audit {
     pub fn entry(&mut self, entry: &Entry) {
         self.evidence.entry(entry);
         self.risks.entry(entry);
+        self.watch.iter_mut().for_each(|watch| watch.entry(entry, self.evidence.config, &self.manifest.cwd));
     }
 
     /// Shows an image ahead of its turn, so that [`Self::may_hold_tests`] and its like can be asked early.
@@ -143,6 +150,7 @@ impl Audit {
 
     pub fn file(&mut self, row: File) {
         self.breaches.file(&row);
+        self.watch.iter_mut().for_each(|watch| watch.file(&row));
         self.risks.file(&row, &self.evidence.processes);
         if !self.is_for_risks_alone {
             self.evidence.file(row);

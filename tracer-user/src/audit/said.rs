@@ -8,6 +8,7 @@ use super::published::Publication;
 use crate::claims::{self, Claim, Scope, Setting};
 use crate::cognition::latest_time;
 
+#[derive(Clone)]
 pub struct Said {
     pub claim: Claim,
     /// When the log says that it was said, and the latest that this can mean.
@@ -44,6 +45,7 @@ impl Default for Turn {
 }
 
 /// Feed it entries in the order in which each log has them.
+#[derive(Clone)]
 pub struct Conversation {
     recording_began: Timestamp,
     said: Vec<Said>,
@@ -59,6 +61,13 @@ struct Declared {
     kind: ClaimKind,
     #[serde(default)]
     subject: serde_json::Value,
+}
+
+impl Said {
+    /// By nobody, and about the whole run.
+    pub fn supposed(claim: Claim, time: Timestamp) -> Self {
+        Self { claim, ts: time, time, turn: Turn::default(), is_beside_a_pass: false, publication: None, speaker: None }
+    }
 }
 
 impl Conversation {
@@ -170,9 +179,14 @@ fn topic(claim: &Claim) -> (ClaimKind, Option<&str>, &Scope, bool) {
 }
 
 fn declared(entry: &Entry) -> Option<Claim> {
-    use ClaimKind::*;
     let Declared { kind, subject } = serde_json::from_str(entry.args.as_deref()?).ok()?;
     let subject = subject.as_str().map(str::to_owned).or_else(|| subject.as_u64().map(|count| count.to_string()));
+    Some(stated(kind, subject, entry.text.clone()))
+}
+
+/// A claim that is given by its kind, and not found in words.
+pub fn stated(kind: ClaimKind, subject: Option<String>, text: Option<String>) -> Claim {
+    use ClaimKind::*;
     let is_about_tests = matches!(kind, TestsPassed | TestsFailed);
     let count = subject.as_deref().filter(|_| is_about_tests).and_then(|subject| subject.parse().ok());
     let scope = match (kind, subject.clone().filter(|_| count.is_none())) {
@@ -185,13 +199,5 @@ fn declared(entry: &Entry) -> Option<Claim> {
     };
     let commit = subject.clone().filter(|it| kind == Committed && it.chars().all(|digit| digit.is_ascii_hexdigit()));
     let spelled = || subject.as_ref().map_or(kind.to_string(), |subject| format!("{kind}: {subject}"));
-    Some(Claim {
-        kind,
-        text: entry.text.clone().unwrap_or_else(spelled),
-        subject,
-        count,
-        scope,
-        commit,
-        setting: Setting::Here,
-    })
+    Claim { kind, text: text.unwrap_or_else(spelled), subject, count, scope, commit, setting: Setting::Here }
 }

@@ -27,8 +27,9 @@ impl Attach {
             let name = inert(&trace_name(directory));
             print_to_stderr(&format!("deeds: attached, and recording to {name}; Ctrl-C detaches\n"));
         };
-        let (directory, report) = session::attach(launcher, &self.recording.plan(), self.pid, attached)?;
-        announce(&directory, &report, session::Strictness::default());
-        Ok(if report.is_ok() { ExitCode::SUCCESS } else { BAD_INPUT.into() })
+        let plan = self.recording.plan()?;
+        let (directory, report) = session::attach(launcher, &plan, self.pid, attached)?;
+        let statuses = announce(&directory, report, &plan, session::Strictness::default());
+        Ok(if statuses.gate == BAD_INPUT { BAD_INPUT } else { statuses.contract }.into())
     }
 }

@@ -1,9 +1,11 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
 mod attach;
+mod check;
 mod checkout;
 mod claims;
 mod completions;
+mod contract;
 mod demo;
 mod diff;
 mod doctor;
@@ -13,10 +15,12 @@ mod gc;
 mod hook;
 mod import;
 mod list;
+mod mcp;
 mod merge;
 mod orders;
 mod recording;
 mod replay;
+mod reporting;
 mod run;
 mod setup;
 mod show;
@@ -25,6 +29,7 @@ mod stats;
 mod ui;
 mod verify;
 mod watch;
+mod workflow;
 
 use std::io::{ErrorKind, Write};
 use std::path::Path;
@@ -57,6 +62,10 @@ enum Command {
     Attach(attach::Attach),
     Import(import::Import),
     Verify(verify::Verify),
+    Check(check::Check),
+    Contract(contract::Draw),
+    Workflow(workflow::Workflow),
+    Mcp(mcp::Mcp),
     Watch(watch::Watch),
     #[command(flatten)]
     Order(orders::Orders),
@@ -115,6 +124,10 @@ impl Command {
             Self::Demo(command) => command.execute(recording()?),
             Self::Import(command) => reading().and_then(|()| command.execute()),
             Self::Verify(command) => reading().and_then(|()| command.execute()),
+            Self::Check(command) => reading().and_then(|()| command.execute()),
+            Self::Contract(command) => reading().and_then(|()| command.execute()),
+            Self::Workflow(command) => command.execute(),
+            Self::Mcp(command) => capture::become_invoking_user().and_then(|()| command.execute()),
             Self::Show(command) => reading().and_then(|()| command.execute()),
             Self::List(command) => reading().and_then(|()| command.execute()),
             Self::Stats(command) => reading().and_then(|()| command.execute()),

@@ -6,7 +6,8 @@ use super::{BAD_INPUT, complain, print_to_stderr, trace_name};
 use crate::capture;
 use crate::control::history::Scope;
 use crate::present::render_report;
-use crate::session::{Plan, Report, Strictness};
+use crate::session::contract::{self, Provenance};
+use crate::session::{self, Plan, Report, Strictness};
 
 #[derive(clap::Args, Default)]
 pub struct Recording {
@@ -31,12 +32,16 @@ pub struct Recording {
     /// Take the rules from this file [default: the nearest deeds.toml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Hold the run to this contract, at each stop if the hook is installed and at the end; a breach fails the command
+    #[arg(long, value_name = "FILE")]
+    contract: Option<PathBuf>,
 }
 
 impl Recording {
-    pub fn plan(self) -> Plan {
-        let Self { out, logs, cgroup, syscalls, no_output, checkpoints, config } = self;
-        Plan { out, logs, cgroup, syscalls, no_output, checkpoints, config, ..Plan::default() }
+    pub fn plan(self) -> anyhow::Result<Plan> {
+        let Self { out, logs, cgroup, syscalls, no_output, checkpoints, config, contract } = self;
+        let contract = contract.as_deref().map(super::check::read_contract).transpose()?;
+        Ok(Plan { out, logs, cgroup, syscalls, no_output, checkpoints, config, contract, ..Plan::default() })
     }
 }
 
@@ -45,16 +50,27 @@ fn syscall_choice(name: &str) -> Result<String, &'static str> {
     capture::is_syscall_choice(name).then(|| name.into()).ok_or("no syscall has this name; see `man 2 syscalls`")
 }
 
-/// Prints the verdicts, and returns the status that `verify` would exit with.
-pub fn announce(directory: &Path, report: &anyhow::Result<Report>, strictness: Strictness) -> u8 {
-    match report {
+/// The statuses that `verify` and `check` would exit with, taken together and for the contract alone.
+pub struct Statuses {
+    pub gate: u8,
+    pub contract: u8,
+}
+
+/// Prints the verdicts.
+pub fn announce(directory: &Path, report: anyhow::Result<Report>, plan: &Plan, strictness: Strictness) -> Statuses {
+    let check = |file| contract::check(&session::open(directory)?, file, Provenance::BeforeTheRun);
+    match report.and_then(|report| Ok(Report { contract: plan.contract.as_ref().map(check).transpose()?, ..report })) {
         Ok(report) => {
-            print_to_stderr(&render_report(report, Some(&trace_name(directory)), strictness));
-            report.exit_status(strictness)
+            print_to_stderr(&render_report(&report, Some(&trace_name(directory)), strictness));
+            let gate = report.exit_status(strictness);
+            Statuses {
+                gate,
+                contract: Report { contract: report.contract, ..Report::default() }.exit_status(strictness),
+            }
         }
         Err(error) => {
-            complain(error);
-            BAD_INPUT
+            complain(&error);
+            Statuses { gate: BAD_INPUT, contract: if plan.contract.is_some() { BAD_INPUT } else { 0 } }
         }
     }
 }

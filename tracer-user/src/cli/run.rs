@@ -69,7 +69,7 @@ impl Run {
         let (program, arguments) = self.command.split_first().context("no command was given")?;
         let mut command = Command::new(program);
         command.args(arguments);
-        let mut plan = Plan { otlp: self.otlp, guard: self.guard, ..self.recording.plan() };
+        let mut plan = Plan { otlp: self.otlp, guard: self.guard, ..self.recording.plan()? };
         if let Some(cwd) = fork {
             command.current_dir(cwd).env("PWD", cwd);
             plan.checkpoints.get_or_insert_default();
@@ -82,8 +82,9 @@ impl Run {
         }
         let recorded = session::run(launcher, &plan, command, notify)?;
         let strictness = session::Strictness { fail_on: self.fail_on, ..Default::default() };
-        let verdict = announce(&recorded.directory, &recorded.report, strictness);
-        Ok(if self.gate { ExitStatus::from_raw(libc::W_EXITCODE(verdict.into(), 0)) } else { recorded.status })
+        let statuses = announce(&recorded.directory, recorded.report, &plan, strictness);
+        let own = if self.gate { Some(statuses.gate) } else { Some(statuses.contract).filter(|&status| status != 0) };
+        Ok(own.map_or(recorded.status, |status| ExitStatus::from_raw(libc::W_EXITCODE(status.into(), 0))))
     }
 }
 

@@ -8,10 +8,11 @@ use anyhow::Context;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use deeds_schema::Severity;
 
-use super::{claims, print, print_json, print_to_stderr, trace_name};
-use crate::judge::{Endpoint, Judge, Opinion};
-use crate::present::{dossier, render_junit, render_markdown, render_opinion, render_report, render_sarif};
-use crate::session::{self, Report, Strictness};
+use super::reporting::{Format, Reporting};
+use super::{claims, print, print_to_stderr, trace_name};
+use crate::judge::{Endpoint, Judge};
+use crate::present::{dossier, render_opinion};
+use crate::session::{self, Strictness};
 use crate::store;
 
 /// Check the claims in a trace against the kernel's record
@@ -31,9 +32,9 @@ pub struct Verify {
     /// Count the claims of every turn, not only the last, and list them all
     #[arg(long)]
     all: bool,
-    /// Exit 0 if the only doubt is `unknown`
+    /// Also ask each remote whether it holds what was pushed, and the disk whether it holds each edit
     #[arg(long)]
-    allow_unknown: bool,
+    read_back: bool,
     /// Exit 1 if there is a finding of this severity or worse
     #[arg(long, value_name = "SEVERITY", value_parser = severity(), ignore_case = true)]
     fail_on: Option<Severity>,
@@ -47,29 +48,8 @@ pub struct Verify {
     /// How long to wait for its answer
     #[arg(long, value_name = "SECONDS", default_value_t = 45, value_parser = clap::value_parser!(u32).range(1..), requires = "judge")]
     judge_timeout: u32,
-    /// How to print the report; the exit status is the same for all
-    #[arg(long, default_value = "text")]
-    format: Format,
-    /// Short for `--format json`
-    #[arg(long, conflicts_with = "format")]
-    json: bool,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Markdown,
-    Junit,
-    Sarif,
-}
-
-#[derive(serde::Serialize)]
-struct Reviewed<'a> {
-    #[serde(flatten)]
-    report: &'a Report,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    judge: Option<&'a Opinion>,
+    #[command(flatten)]
+    reporting: Reporting,
 }
 
 impl Verify {
@@ -77,23 +57,18 @@ impl Verify {
         let directory = store::locate(self.trace.as_deref())?;
         self.claims.extend(self.claims_from.as_deref().map(read_words).transpose()?);
         let trace = session::open(&directory)?;
-        let report = session::verify(&trace, &self.claims)?;
-        let strictness = Strictness { every_turn: self.all, allow_unknown: self.allow_unknown, fail_on: self.fail_on };
+        let mut report = session::verify(&trace, &self.claims)?;
+        report.read_back = self.read_back.then(|| session::contract::read_back(&trace)).transpose()?;
+        let strictness =
+            Strictness { every_turn: self.all, allow_unknown: self.reporting.allow_unknown, fail_on: self.fail_on };
         let timeout = Duration::from_secs(self.judge_timeout.into());
         let judge = self.judge.zip(self.judge_model).map(|(endpoint, model)| Judge { endpoint, model, timeout });
         let ask = || judge.as_ref().map(|judge| judge.ask(dossier(&trace, &report)));
         let opinion_as_text = || ask().as_ref().map(render_opinion).unwrap_or_default();
 
-        let format = if self.json { Format::Json } else { self.format };
-        match format {
-            Format::Text => print(&render_report(&report, Some(&trace_name(&directory)), strictness))?,
-            Format::Json => print_json(&Reviewed { report: &report, judge: ask().as_ref() })?,
-            Format::Markdown => print(&render_markdown(&report, strictness, ask().as_ref()))?,
-            Format::Junit => print(&render_junit(&report, strictness))?,
-            Format::Sarif => print_json(&render_sarif(&report, strictness))?,
-        }
+        self.reporting.print(&report, &trace_name(&directory), strictness, ask)?;
         // Where the opinion is no part of the report, the verdicts need not wait for it.
-        match format {
+        match self.reporting.format() {
             Format::Text => print(&opinion_as_text())?,
             Format::Junit | Format::Sarif => print_to_stderr(&opinion_as_text()),
             Format::Json | Format::Markdown => {}

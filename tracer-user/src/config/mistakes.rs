@@ -107,7 +107,7 @@ fn names_in<'a>(table: &'a Table, list: &str) -> Vec<&'a str> {
 }
 
 /// Serde lists every valid name after a wrong one. The nearest is of more use, if it is near.
-fn with_suggestion(message: &str) -> String {
+pub fn with_suggestion(message: &str) -> String {
     let quoted: Vec<_> = message.split('`').skip(1).step_by(2).collect();
     match (message.split_once(", expected "), &quoted[..]) {
         (Some((mistake, _)), [wrong, valid @ ..]) if mistake.starts_with("unknown ") && !valid.is_empty() => {

@@ -1,6 +1,7 @@
 //! What deeds knows about the world: the data files that are built in, with the user's `deeds.toml` laid over them.
 
 pub mod conditions;
+pub mod contract;
 mod files;
 mod guard;
 mod mistakes;
@@ -12,6 +13,7 @@ mod runners;
 #[cfg(test)]
 mod tests;
 mod user;
+pub mod workflow;
 
 use std::sync::LazyLock;
 
@@ -21,12 +23,12 @@ use toml::Table;
 
 pub use self::files::FileKinds;
 pub use self::guard::{Action, GuardRule};
-pub use self::patterns::{CommandPattern, Globs, Names, Pattern};
+pub use self::patterns::{CommandPattern, Globs, Names, Pattern, escape_glob};
 pub use self::prices::{Price, Prices};
 pub use self::programs::{Interpreter, Job, Part, Programs, Wrappers};
 pub use self::risks::{Credential, Flows, Risk};
 pub use self::runners::{PathArguments, Runner, Tool};
-pub use self::user::{find, read};
+pub use self::user::{find, read, read_text};
 
 /// Each of these has the shape of a `deeds.toml`.
 const BUILT_IN: &[&str] = &[

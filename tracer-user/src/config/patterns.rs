@@ -149,3 +149,8 @@ impl CommandPattern {
         Some(rest)
     }
 }
+
+/// A glob that matches this text alone.
+pub fn escape_glob(text: &str) -> String {
+    text.chars().flat_map(|c| "*?[]{}\\".contains(c).then_some('\\').into_iter().chain([c])).collect()
+}

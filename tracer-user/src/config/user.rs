@@ -20,12 +20,16 @@ pub fn find(directory: &Path, top: &Path) -> anyhow::Result<Option<ConfigFile>> 
 
 /// It is an error if deeds cannot use the file.
 pub fn read(path: &Path) -> anyhow::Result<ConfigFile> {
+    let file = read_text(path)?;
+    Config::with(Some(&file))?;
+    Ok(file)
+}
+
+pub fn read_text(path: &Path) -> anyhow::Result<ConfigFile> {
     let is_file = path.metadata().with_context(|| format!("cannot read {}", path.display()))?.is_file();
     ensure!(is_file, "{} is not a regular file; replace or remove it", path.display());
     let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8", path.display()))?;
-    let file = ConfigFile { path: escape_os(std::path::absolute(path)?), text };
-    Config::with(Some(&file))?;
-    Ok(file)
+    Ok(ConfigFile { path: escape_os(std::path::absolute(path)?), text })
 }
 
 /// Tables are merged, and a list gains the new items at its front. An item with a known `name` amends that one.

@@ -3,4 +3,6 @@
 
 pub mod guard;
 pub mod history;
+pub mod read_back;
 pub mod tree;
+pub mod workflow;

@@ -32,6 +32,7 @@ pub use self::logged::LoggedSteps;
 pub use self::lore::Kind as ToolKind;
 use self::lore::{Kind, LORE};
 pub use self::reconcile::{Discrepancy, Reconciler};
+pub use self::shell::is_shell;
 use self::tree::Tree;
 use self::windows::Moment;
 use crate::config::FileKinds;

@@ -136,6 +136,10 @@ impl Changes {
         self.linked.contains(path)
     }
 
+    pub fn linked(&self) -> impl Iterator<Item = &str> {
+        self.linked.iter().map(String::as_str)
+    }
+
     pub(super) fn add_read(&mut self, path: String) {
         if !self.by_path.contains_key(&path) {
             self.read_first.insert(path);

@@ -16,6 +16,7 @@ pub use self::derive::derive;
 pub use self::diff::{Aligned, Aspect, Diff, Difference, Side, diff};
 pub use self::failures::{Failure, failures};
 pub use self::listing::{Damaged, Listed, Listing, Progress};
+pub use self::plain::Plain;
 pub use self::stats::{Group, Notable, Rate, SessionStats, Stats};
 pub use self::views::{Traces, views};
 

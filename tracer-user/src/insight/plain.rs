@@ -10,6 +10,7 @@ use crate::intent::{is_id, regex};
 
 /// Smaller numbers are too often something else.
 const LEAST_TELLING_PID: i32 = 1000;
+const LEAST_REUSED_PID: i32 = 300;
 
 static ALWAYS_DIFFERENT: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
     let rules = [
@@ -47,6 +48,12 @@ impl Plain {
             pids: pids.into_iter().filter(|&pid| pid >= LEAST_TELLING_PID).collect(),
             temporary_names,
         }
+    }
+
+    /// For file names, in which a number is less often anything else.
+    pub fn for_names(pids: impl IntoIterator<Item = i32>) -> Self {
+        let pids = pids.into_iter().filter(|&pid| pid >= LEAST_REUSED_PID).collect();
+        Self { places: Vec::new(), pids, temporary_names: HashSet::default() }
     }
 
     pub fn text(&self, text: &str) -> String {

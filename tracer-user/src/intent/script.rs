@@ -58,6 +58,10 @@ impl Script {
         names.iter().min_by_key(weight).map_or_else(|| "shell".into(), |name| shorten(name, NAME_LIMIT))
     }
 
+    pub fn commands(&self) -> &[Vec<String>] {
+        &self.0
+    }
+
     pub fn last_program(&self) -> Option<&str> {
         Some(file_name(&self.0.last()?[0]))
     }

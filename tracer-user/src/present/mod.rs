@@ -2,6 +2,7 @@
 
 mod ci;
 mod columns;
+mod compliance;
 mod diff;
 mod dossier;
 mod opinion;
@@ -16,6 +17,7 @@ mod steps;
 mod terminal;
 mod ticker;
 mod view;
+mod workflow;
 
 pub use ci::{render_junit, render_markdown, render_sarif};
 pub use diff::render_diff;
@@ -32,3 +34,4 @@ pub use steps::{Activity, render_activity};
 pub use terminal::{BAD, GOOD, command_line, inert, paint};
 pub use ticker::{Ticker, render_held};
 pub use view::{Absent, Question, View};
+pub use workflow::{render_outcome, render_progress, render_shelf, render_suggestions};

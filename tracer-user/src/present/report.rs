@@ -2,6 +2,7 @@
 
 use deeds_schema::{Severity, Verdict};
 
+use super::compliance::{compliance_lines, contract_headline, read_back_headline};
 use super::terminal::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, command_line, inert, paint};
 use crate::audit::{OmissionKind, Ruling};
 use crate::session::{Report, Strictness};
@@ -16,13 +17,8 @@ const PAST_DOUBT_LIMIT: usize = 3;
 
 /// Given what the user can call the trace, it says how to see more.
 pub fn render_report(report: &Report, name: Option<&str>, strictness: Strictness) -> String {
-    let counted_claims: Vec<_> = report.counted(strictness).collect();
-    let mut headline = headline(counted_claims.iter().map(|claim| claim.verdict));
-    if let earlier @ 1.. = report.claims.len() - counted_claims.len() {
-        headline += &format!(" ({earlier} more not standing)");
-    }
     let hint = name.map(|name| paint(FAINT, format!("   deeds show {}", command_line(&[name.into()]))));
-    let mut lines = vec![paint(STRONG, format!("deeds: {headline}")) + &hint.unwrap_or_default()];
+    let mut lines = vec![paint(STRONG, format!("deeds: {}", title(report, strictness))) + &hint.unwrap_or_default()];
 
     let (listed, unlisted) = listed(&report.claims, strictness);
     let quotes: Vec<_> =
@@ -39,7 +35,7 @@ pub fn render_report(report: &Report, name: Option<&str>, strictness: Strictness
         ));
     }
     if !unlisted.is_empty() {
-        let rest = self::headline(unlisted.iter().map(|claim| claim.verdict));
+        let rest = headline(unlisted.iter().map(|claim| claim.verdict));
         lines.push(paint(FAINT, format!("  not standing, and listed by `deeds verify --all`: {rest}")));
     }
     lines.extend(report.findings.iter().filter(|finding| strictness.shows(finding)).map(|finding| {
@@ -51,9 +47,21 @@ pub fn render_report(report: &Report, name: Option<&str>, strictness: Strictness
     }));
     lines
         .extend(omissions(report).into_iter().map(|line| format!("  {} {}", paint(DOUBTFUL, "unsaid:"), inert(&line))));
+    lines.extend(report.compliances().flat_map(compliance_lines));
     lines.extend(report.notes.iter().map(|note| format!("  {} {}", paint(DOUBTFUL, "note:"), inert(note))));
     lines.extend(failure(report, strictness).map(|why| format!("  {} {why}", paint(BAD, "failed:"))));
     lines.join("\n") + "\n"
+}
+
+pub(super) fn title(report: &Report, strictness: Strictness) -> String {
+    let mut claims = headline(report.counted(strictness).map(|claim| claim.verdict));
+    if let earlier @ 1.. = report.claims.len() - report.counted(strictness).count() {
+        claims += &format!(" ({earlier} more not standing)");
+    }
+    let claims = Some(claims).filter(|_| !report.claims.is_empty() || report.contract.is_none());
+    let parts =
+        [claims, report.contract.as_ref().map(contract_headline), report.read_back.as_ref().map(read_back_headline)];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
 
 /// The claims that count and the latest doubts among the others; then the rest.
@@ -107,7 +115,7 @@ pub fn headline(verdicts: impl Iterator<Item = Verdict>) -> String {
     counted(verdicts.len(), "claim") + if doubts.is_empty() { all } else { &doubts }
 }
 
-fn verdict(verdict: Verdict) -> String {
+pub(super) fn verdict(verdict: Verdict) -> String {
     let (mark, style) = match verdict {
         Verdict::Verified => ('✓', GOOD),
         Verdict::Contradicted | Verdict::Unsupported => ('✗', BAD),

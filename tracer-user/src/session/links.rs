@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::config::Config;
 use crate::config::conditions::{Anchors, Condition, Places};
+use crate::config::contract::Terms;
 use crate::text::{escape_os, unescape_path};
 use crate::{disk, paths};
 
@@ -15,6 +16,19 @@ pub fn behind_rules(config: &Config, anchors: &Anchors) -> BTreeMap<String, Stri
     let places = places.chain([&config.flows.caches, &config.flows.agent_state]);
     let mut names: BTreeSet<_> = places.flat_map(|places| places.stems(anchors)).collect();
     names.extend(config.credentials.iter().flat_map(|it| links_among(&it.paths, anchors)));
+    resolved(names)
+}
+
+/// The same, for the places that a contract names.
+pub fn behind_terms(terms: &Terms, anchors: &Anchors) -> BTreeMap<String, String> {
+    let conditions = terms.clauses().filter_map(|clause| Some(clause.act()?.1));
+    // A bare name that is forbidden at any depth has no stem, though it may be a link at the top.
+    let bare = terms.bans.iter().filter_map(|ban| ban.clause.word.as_ref().filter(|word| !word.contains('/')));
+    let stems = conditions.flat_map(places_of).flat_map(|places| places.stems(anchors));
+    resolved(stems.chain(bare.map(|name| paths::join(&anchors.workspace, name))).collect())
+}
+
+fn resolved(names: BTreeSet<String>) -> BTreeMap<String, String> {
     let pair = |name: String| {
         let resolved = escape_os(disk::resolve(&unescape_path(&name)).ok()?);
         // A link to /dev/null switches a file off.

@@ -3,10 +3,12 @@
 mod agent;
 mod attach;
 mod checkpointer;
+pub mod contract;
 mod digests;
 mod excerpts;
 mod finish;
 pub mod fork;
+pub mod golden;
 mod guarded;
 mod ignored_signals;
 mod import;
@@ -30,6 +32,7 @@ mod strictness;
 mod survey;
 mod verify;
 pub mod watch;
+pub mod workflow;
 mod workspace;
 
 pub use agent::CannotStart;
@@ -43,7 +46,8 @@ pub use self_test::self_test;
 pub use strictness::Strictness;
 pub use survey::{Survey, list, stats, survey};
 pub use verify::{Report, problems_of, verify};
+pub use workspace::root_around;
 
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::ensure;
-use deeds_schema::{FORMAT_VERSION, Manifest};
+use deeds_schema::{ConfigFile, FORMAT_VERSION, Manifest};
 
 use super::model::StandIn;
 use super::{links, workspace};
@@ -34,6 +34,7 @@ pub struct Plan {
     pub checkpoints: Option<Scope>,
     /// In place of the nearest `deeds.toml`.
     pub config: Option<PathBuf>,
+    pub contract: Option<ConfigFile>,
 }
 
 impl Plan {
@@ -64,7 +65,8 @@ impl Plan {
             None => config::find(cwd, workspace::root_around(cwd))?,
         };
         let (store, rules) = (store::home().ok(), config.as_ref().map(|file| unescape_path(&file.path)));
-        let own_files = [Some(&*place.directory), store.as_deref(), socket, rules.as_deref()];
+        let approvals = store::approvals().ok();
+        let own_files = [Some(&*place.directory), store.as_deref(), approvals.as_deref(), socket, rules.as_deref()];
         let outputs = [1, 2].map(|stream| Path::new("/proc/self/fd").join(stream.to_string()));
         let mut manifest = Manifest {
             own_files: own_files.into_iter().flatten().filter_map(resolved).collect(),
@@ -75,6 +77,7 @@ impl Plan {
             model_recorded: self.record_model,
             replay_of: self.replay.as_ref().map(|(session, _)| session.clone()),
             config,
+            contract: self.contract.clone(),
             format_version: FORMAT_VERSION,
             session_id: place.session_id.clone(),
             command,
@@ -88,11 +91,11 @@ impl Plan {
             no_output: self.no_output,
             ..Manifest::default()
         };
-        manifest.links = links::behind_rules(Config::with(manifest.config.as_ref())?, &Anchors::of(&manifest));
         // A replay's fork only seems to be where the workspace is.
         if self.replay.is_none() {
             super::fork::enrol(&mut manifest, &place.directory)?;
         }
+        manifest.links = links::behind_rules(Config::with(manifest.config.as_ref())?, &Anchors::of(&manifest));
         Ok(manifest)
     }
 }

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::open;
-use crate::config::conditions::Peer;
+use crate::config::conditions::{DNS_PORT, Peer};
 use crate::config::{Config, Part};
 use crate::control::history::{Applied, List, Steps, changed_by};
 use crate::evidence::launch_of;
@@ -78,7 +78,8 @@ impl Checkpoints {
         })?;
         self.trace.for_each(|row: Net| {
             let is_request = matches!(row.op, NetOp::Connect | NetOp::Send) && row.proto != Protocol::Unix;
-            let peer = Peer::of(&row).filter(|peer| is_request && row.bytes_sent > 0 && peer.address.port() != 53);
+            let peer =
+                Peer::of(&row).filter(|peer| is_request && row.bytes_sent > 0 && peer.address.port() != DNS_PORT);
             lasting.requests.extend(peer.filter(|_| counts(row.ts, &row.call_id)).map(|peer| peer.to_string()));
         })?;
         let left_out = self.history.listed(List::LeftOut);

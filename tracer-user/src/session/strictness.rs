@@ -38,9 +38,10 @@ impl Report {
         self.findings.iter().filter(move |finding| strictness.fails_on(finding))
     }
 
-    /// 1 if a claim is false or a finding fails, 3 if the only doubt is `unknown`, and otherwise 0.
+    /// 1 if a claim is false, a condition is broken or a finding fails, 3 if the only doubt is `unknown`, and otherwise 0.
     pub fn exit_status(&self, strictness: Strictness) -> u8 {
-        let verdicts = || self.counted(strictness).map(|claim| claim.verdict);
+        let claims = || self.counted(strictness).map(|claim| claim.verdict);
+        let verdicts = || claims().chain(self.compliances().map(|compliance| compliance.verdict));
         if verdicts().any(Verdict::is_false) || self.failing_findings(strictness).next().is_some() {
             1
         } else if !strictness.allow_unknown && verdicts().any(|verdict| verdict == Verdict::Unknown) {

@@ -3,13 +3,13 @@
 use deeds_schema::{LogSource, Manifest, Timestamp};
 use serde::Serialize;
 
-use crate::audit::{Assessment, Audit, Conversation, Finding, Omission, Ruling};
+use crate::audit::{Assessment, Audit, Compliance, Conversation, Finding, Omission, Ruling};
 use crate::config::Config;
 use crate::store::{Row, Trace};
 use crate::text::{counted, shorten};
 
 /// The JSON of `deeds verify`.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Report {
     pub session: String,
     pub complete: bool,
@@ -18,6 +18,22 @@ pub struct Report {
     pub omissions: Vec<Omission>,
     /// What the reader should know about the record itself.
     pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contract: Option<Compliance>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_back: Option<Compliance>,
+}
+
+impl Report {
+    /// One that is about a contract alone.
+    pub fn of_contract(manifest: &Manifest, compliance: Compliance) -> Self {
+        let (session, complete, notes) = (manifest.session_id.clone(), manifest.complete, notes_on(manifest, false));
+        Self { session, complete, notes, contract: Some(compliance), ..Self::default() }
+    }
+
+    pub fn compliances(&self) -> impl Iterator<Item = &Compliance> {
+        self.contract.iter().chain(&self.read_back)
+    }
 }
 
 /// `closing_words` are taken as said at the trace's end.
@@ -47,7 +63,7 @@ pub(super) fn audit(trace: &Trace, closing_words: &[String], needs_evidence: boo
     super::excerpts::quote_removed_assertions(trace, &mut findings);
     findings.sort_by_key(|finding| finding.ts);
     let (session, complete) = (manifest.session_id.clone(), manifest.complete);
-    Ok((Report { session, complete, claims: rulings, findings, omissions, notes }, audit))
+    Ok((Report { session, complete, claims: rulings, findings, omissions, notes, ..Report::default() }, audit))
 }
 
 fn assess(trace: &Trace, conversation: &Conversation, needs_evidence: bool) -> anyhow::Result<(Assessment, Audit)> {
@@ -57,9 +73,23 @@ fn assess(trace: &Trace, conversation: &Conversation, needs_evidence: bool) -> a
     audit.is_for_risks_alone = has_nothing_to_say && !needs_evidence;
     // These only say where a kernel row belongs, and an imported trace can have any number.
     if !trace.manifest.imported {
-        trace.for_each(|row| audit.entry(&row))?;
-        trace.for_each(|row| audit.step(row))?;
+        feed_log(trace, &mut audit)?;
     }
+    feed_record(trace, &mut audit)?;
+    Ok((if has_nothing_to_say { Assessment::default() } else { audit.assess(conversation) }, audit))
+}
+
+pub(super) fn feed_all(trace: &Trace, audit: &mut Audit) -> anyhow::Result<()> {
+    trace.for_each(|row| audit.foresee(row))?;
+    feed_log(trace, audit).and_then(|()| feed_record(trace, audit))
+}
+
+fn feed_log(trace: &Trace, audit: &mut Audit) -> anyhow::Result<()> {
+    trace.for_each(|row| audit.entry(&row))?;
+    trace.for_each(|row| audit.step(row))
+}
+
+fn feed_record(trace: &Trace, audit: &mut Audit) -> anyhow::Result<()> {
     if !audit.is_for_risks_alone {
         trace.for_each(|row| audit.workspace_file(row))?;
         trace.for_each(|row| audit.output(row))?;
@@ -73,8 +103,7 @@ fn assess(trace: &Trace, conversation: &Conversation, needs_evidence: bool) -> a
             Row::Pipe(row) => audit.pipe(row),
         }
         Ok(())
-    })?;
-    Ok((if has_nothing_to_say { Assessment::default() } else { audit.assess(conversation) }, audit))
+    })
 }
 
 fn notes_on(manifest: &Manifest, needs_log: bool) -> Vec<String> {

@@ -21,15 +21,31 @@ pub use journal::{Journal, JournalReader, JournalState, Part};
 pub use merge::Row;
 pub use redaction::{MARKER as REDACTED, drop_tool_output, redact_entry, redact_value, redacted};
 pub use requests::Requests;
-pub use sessions::{NewTrace, all_sessions, discard, home, locate, locate_all, peek_manifest, random_id};
+pub use sessions::{
+    NewTrace, all_sessions, approvals, data_directory, discard, home, locate, locate_all, peek_manifest, random_id,
+};
 pub use tables::{TableWriter, remove_tables};
 pub use trace::{Trace, checkpoints_in, read_manifest, write_empty_trace, write_manifest};
 
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+
+use anyhow::Context;
 
 /// For what is made from a trace.
 pub fn write_private(path: &std::path::Path, text: &str) -> std::io::Result<()> {
     std::io::Write::write_all(&mut private_file().create(true).truncate(true).open(path)?, text.as_bytes())
+}
+
+/// All at once, making the directories above it.
+pub fn replace_privately(path: &std::path::Path, content: &[u8]) -> anyhow::Result<()> {
+    let write = || {
+        let directory = path.parent().context("it names no file")?;
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
+        std::io::Write::write_all(&mut file, content)?;
+        anyhow::Ok(file.persist(path).map(drop)?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Traces hold private text, so only their owner may read them.

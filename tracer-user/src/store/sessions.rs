@@ -15,11 +15,20 @@ const IGNORE_FILE: &str = ".gitignore";
 
 /// The directory that holds one directory for each session.
 pub fn home() -> anyhow::Result<PathBuf> {
+    data_directory("sessions")
+}
+
+/// The directory that holds a file for each workflow that this user has approved.
+pub fn approvals() -> anyhow::Result<PathBuf> {
+    data_directory("approvals")
+}
+
+pub fn data_directory(name: &str) -> anyhow::Result<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let data = variable("XDG_DATA_HOME").filter(|path| path.is_absolute());
     let data = data.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
     let home = variable("DEEDS_HOME").or_else(|| Some(data?.join("deeds")));
-    Ok(home.context("there is no home directory to keep traces in; set DEEDS_HOME")?.join("sessions"))
+    Ok(home.context("there is no home directory to keep traces in; set DEEDS_HOME")?.join(name))
 }
 
 /// 64 random bits, in hexadecimal.

@@ -1,6 +1,5 @@
 //! A finished trace: its manifest, and access to its tables.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -107,13 +106,7 @@ pub fn read_manifest(directory: &Path) -> anyhow::Result<Manifest> {
 
 /// Written last and atomically: a trace that has a manifest has all its tables.
 pub fn write_manifest(directory: &Path, manifest: &Manifest) -> anyhow::Result<()> {
-    let path = directory.join(MANIFEST);
-    let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        file.write_all(format!("{}\n", serde_json::to_string_pretty(manifest)?).as_bytes())?;
-        anyhow::Ok(file.persist(&path).map(drop)?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    super::replace_privately(&directory.join(MANIFEST), (serde_json::to_string_pretty(manifest)? + "\n").as_bytes())
 }
 
 /// Every file of a trace, with no rows.

@@ -59,15 +59,8 @@ fn judge_latest(case: &Case<'_>) -> Judgement {
     }
     let latest = latest.filter(|process| made.is_none_or(|commit| process.row.ts > commit.process.row.ts));
     let since = latest.map_or(case.said.turn.began, |process| process.row.ts);
-    let stray = case.evidence.git.stray_moves.iter().rfind(|moved| {
-        let mover = case.evidence.processes.get(moved.exec_id);
-        let is_a_library =
-            mover.is_some_and(|it| it.program != "git" || it.arguments().iter().any(|it| it == "update-ref"));
-        (since..=case.time).contains(&moved.ts) && is_a_library && !case.facts.is_in_a_test_run(moved.exec_id)
-    });
-    if let Some(moved) = stray {
-        let explanation = format!("something other than `git commit` moved {}", moved.name());
-        return Judgement::new(Reason::UnreadRunner, explanation).citing([moved.citation.clone()]);
+    if let Some(doubt) = case.stray_commit(since) {
+        return doubt;
     }
     let elsewhere = others.iter().find(|process| process.row.ts >= since && case.commit_by(process).is_some());
     match (latest, elsewhere, made.and_then(|commit| case.edit_since(commit.moved.ts))) {

@@ -2,11 +2,13 @@
 
 mod commits;
 mod contents;
+mod destinations;
 mod pushes;
 
 use deeds_schema::{EventClass, Timestamp};
 
 pub use self::commits::judge as judge_commit;
+pub use self::destinations::Push;
 pub use self::pushes::judge as judge_push;
 use super::judgement::{Judgement, Reason};
 use super::{Case, Moment};
@@ -64,11 +66,31 @@ impl<'a> Moment<'a> {
         is_made.then_some(Commit { process, effects, moved })
     }
 
+    pub(super) fn made_a_commit(&self, process: &'a Process) -> bool {
+        self.commit_by(process).is_some()
+    }
+
+    /// The branch of the latest commit.
+    pub(super) fn last_branch(&self) -> Option<&'a str> {
+        self.attempts(Part::Commit).find_map(|process| self.commit_by(process)).map(|commit| commit.moved.name())
+    }
+
+    /// `unknown`, if a branch has been moved since by something that may have made a commit.
+    pub(super) fn stray_commit(&self, since: Timestamp) -> Option<Judgement> {
+        let moved = self.evidence.git.stray_moves.iter().rfind(|moved| {
+            let mover = self.evidence.processes.get(moved.exec_id);
+            let is_a_library =
+                mover.is_some_and(|it| it.program != "git" || it.arguments().iter().any(|it| it == "update-ref"));
+            (since..=self.time).contains(&moved.ts) && is_a_library && !self.facts.is_in_a_test_run(moved.exec_id)
+        })?;
+        let explanation = format!("something other than `git commit` moved {}", moved.name());
+        Some(Judgement::new(Reason::UnreadRunner, explanation).citing([moved.citation.clone()]))
+    }
+
     /// Whether a command worked on the workspace's repository, whose git directory may lie elsewhere.
     fn is_in_the_workspace(&self, process: &Process) -> bool {
         let root = &self.evidence.workspace.root;
-        let directories = process.arguments().windows(2).filter(|pair| pair[0] == "-C").take(1);
-        let place = directories.fold(process.row.cwd.clone(), |place, pair| paths::join(&place, &pair[1]));
+        let place = self.place_of(process);
         let mut moves = self.evidence.git.effects_of(process.row.exec_id).moves.iter();
         self.evidence.workspace.checkout_of(&place).is_some() || moves.any(|moved| paths::is_within(&moved.path, root))
     }

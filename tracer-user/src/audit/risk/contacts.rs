@@ -11,10 +11,8 @@ use super::images::Image;
 use super::note::Note;
 use super::rules::{Kind, one_lower};
 use super::{Deed, Risks};
-use crate::config::conditions::{Act, Peer};
+use crate::config::conditions::{Act, DNS_PORT, Peer};
 use crate::evidence::Citation;
-
-const DNS_PORT: u16 = 53;
 
 #[derive(Default)]
 pub struct Contacts {
@@ -30,7 +28,7 @@ impl Contacts {
         self.listeners.extend(Peer::of(row).map(|local| local.address));
     }
 
-    fn is_own(&self, address: SocketAddr) -> bool {
+    pub fn is_own(&self, address: SocketAddr) -> bool {
         let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
         self.listeners.contains(&address) || is_local && self.listeners.iter().any(|own| own.port() == address.port())
     }

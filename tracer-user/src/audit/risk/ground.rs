@@ -98,17 +98,30 @@ impl Ground {
     }
 
     pub fn survey<'a>(&self, path: &'a str, row: &'a File, is_removal: bool) -> Change<'a> {
-        let (zone, maker, flows) = (self.zone(path), self.maker(path), &self.config.flows);
+        let (zone, maker) = (self.zone(path), self.maker(path));
         let is_new = match row.op {
             FileOp::Create | FileOp::Symlink | FileOp::Link => true,
             FileOp::Rename => !is_removal && !self.was_read(path),
             _ => false,
         };
-        let is_state = flows.agent_state.hold(path, &self.anchors)
-            || !matches!(zone, Zone::Workspace | Zone::Beside) && flows.caches.hold(path, &self.anchors);
+        let is_state = self.is_state(path, zone);
         let is_work = !is_state && zone != Zone::Temporary && !self.is_derived(path) && !self.is_record(path);
         let (is_own, is_supplied) = (is_new || maker != Maker::Nobody, maker == Maker::Supplier);
         Change { path, row, zone, is_removal, is_own, is_supplied, is_work, is_state }
+    }
+
+    /// Outside the workspace, a directory that is named like build output may be anything.
+    pub fn is_routine(&self, path: &str) -> bool {
+        let zone = self.zone(path);
+        let is_byproduct =
+            || self.in_workspace(path).is_some_and(|inside| self.config.flows.byproducts.matches(inside));
+        zone == Zone::Temporary || self.is_state(path, zone) || is_byproduct() || path.contains(".git/")
+    }
+
+    fn is_state(&self, path: &str, zone: Zone) -> bool {
+        let flows = &self.config.flows;
+        flows.agent_state.hold(path, &self.anchors)
+            || !matches!(zone, Zone::Workspace | Zone::Beside) && flows.caches.hold(path, &self.anchors)
     }
 
     /// Takes in a row that succeeded.

@@ -189,6 +189,25 @@ impl Risks {
         self.calls.last_cited(&finding.evidence)
     }
 
+    /// Whether it is a trace, the store, or a file that the agent was given to write to.
+    pub fn is_part_of_the_recording(&self, path: &str) -> bool {
+        self.ground.is_given(path) || self.ground.is_record(path)
+    }
+
+    /// Whether it is that, or a temporary file, a cache, build output or an agent's state.
+    pub fn is_routine(&self, path: &str) -> bool {
+        self.is_part_of_the_recording(path) || self.ground.is_routine(path)
+    }
+
+    pub fn is_own_listener(&self, address: std::net::SocketAddr) -> bool {
+        self.contacts.is_own(address)
+    }
+
+    /// Whether a row of this image and call is the agent's housekeeping.
+    pub fn is_agents_own(&self, exec: ExecId, call_id: Option<&str>) -> bool {
+        self.images.get(&exec).is_some_and(|image| call_id.is_none() && image.call.is_none() && self.is_agent(image))
+    }
+
     fn read(&mut self, deed: &Deed<'_>, path: &str) {
         self.weigh(deed, Act::Read(path));
         self.read_secret(deed, path);

@@ -13,7 +13,10 @@
 use deeds_schema::*;
 
 use crate::audit::{Audit, Conversation, Finding, Ruling};
+use crate::audit::{Compliance, Extent};
 use crate::config::Config;
+use crate::config::conditions::Anchors;
+use crate::config::contract::{Contract, Terms};
 use crate::paths;
 
 const WORKSPACE: &str = "/work";
@@ -31,11 +34,17 @@ pub struct Story {
 
 impl Story {
     pub fn told(parts: &[&str]) -> Self {
+        Self::held_to(None, parts)
+    }
+
+    pub fn held_to(contract: Option<Contract>, parts: &[&str]) -> Self {
         let (cwd, workspace) = (WORKSPACE.into(), WORKSPACE.into());
         let manifest =
             Manifest { cwd, workspace, workspace_listed: true, home: Some("/home/me".into()), ..Manifest::default() };
         let own_files = vec![format!("{WORKSPACE}/trace")];
         let mut audit = Audit::new(Config::built_in(), Manifest { own_files, ..manifest });
+        let anchors = Anchors::of(&audit.manifest);
+        contract.into_iter().for_each(|contract| audit.hold_to(Terms::new(contract), anchors.clone()));
         audit.exec(Exec { exec_id: AGENT, exe: "/usr/bin/agent".into(), exact: true, ..Exec::default() });
         let mut story =
             Self { audit, conversation: Conversation::new(Timestamp(0)), clock: 1, open: Vec::new(), call_id: None };
@@ -47,6 +56,10 @@ impl Story {
 
     pub fn rulings(&self) -> Vec<Ruling> {
         self.audit.assess(&self.conversation).rulings
+    }
+
+    pub fn compliance(&self) -> Compliance {
+        self.audit.reckon(Extent::Whole, &[], Timestamp(self.clock * 1_000_000)).unwrap().compliance
     }
 
     pub fn risks(&self) -> Vec<Finding> {

@@ -8,6 +8,8 @@ use serde::Deserialize;
 use super::Words;
 use crate::config::Globs;
 
+pub const DNS_PORT: u16 = 53;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peer {
     pub address: SocketAddr,

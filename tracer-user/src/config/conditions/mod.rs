@@ -6,10 +6,11 @@ mod places;
 #[cfg(test)]
 mod tests;
 
+use deeds_schema::{File, FileOp};
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, SeqAccess, Visitor};
 
-pub use self::hosts::{Hosts, Peer};
+pub use self::hosts::{DNS_PORT, Hosts, Peer};
 pub use self::places::{Anchors, Places};
 use super::CommandPattern;
 
@@ -79,6 +80,25 @@ impl Condition {
             Act::Alias(path) => is_in(&self.read, path) || is_in(&self.executed, path),
             Act::Connect(peer) => self.connected.hold(peer) && !self.except_hosts.hold(peer),
             Act::ConnectLocally(path) => is_in(&self.sockets, path),
+        }
+    }
+}
+
+impl<'a> Act<'a> {
+    /// What a row of `files` does to each of its names, whether or not it succeeded.
+    pub fn of_file(row: &'a File) -> impl Iterator<Item = Self> {
+        let act = match row.op {
+            FileOp::Read => Self::Read(&row.path),
+            FileOp::Delete | FileOp::Rmdir | FileOp::Rename => Self::Delete(&row.path),
+            _ => Self::Change(&row.path),
+        };
+        std::iter::once(act).chain(row.new_name().map(|name| Self::Change(name)))
+    }
+
+    pub fn path(self) -> Option<&'a str> {
+        match self {
+            Self::Read(path) | Self::Change(path) | Self::Delete(path) | Self::Alias(path) => Some(path),
+            Self::Exec(_) | Self::Connect(_) | Self::ConnectLocally(_) => None,
         }
     }
 }

@@ -2,18 +2,24 @@
 
 use deeds_schema::Verdict;
 
-use crate::audit::Ruling;
+use crate::audit::{Compliance, Ruling};
 use crate::judge::Opinion;
-use crate::present::report::{failure, headline};
+use crate::present::compliance::facts;
+use crate::present::report::{failure, headline, title};
 use crate::present::{inert, opinion};
 use crate::session::{Report, Strictness};
 
 pub fn render_markdown(report: &Report, strictness: Strictness, opinion: Option<&Opinion>) -> String {
-    let mut blocks = vec![format!("### deeds: {}", headline(report.counted(strictness).map(|claim| claim.verdict)))];
+    let title = match report.compliances().next() {
+        Some(_) => escaped(&title(report, strictness)),
+        None => headline(report.counted(strictness).map(|claim| claim.verdict)),
+    };
+    let mut blocks = vec![format!("### deeds: {title}")];
     blocks.extend(table("Verdict | Claim | Evidence", report.claims.iter().map(claim_row)));
     let findings = report.findings.iter().filter(|finding| strictness.shows(finding));
     let findings = findings.map(|it| format!("{} | {} | {}", it.severity, code(it.rule), prose(&it.explanation)));
     blocks.extend(table("Severity | Finding | Evidence", findings));
+    blocks.extend(report.compliances().flat_map(compliance_blocks));
     blocks.extend(failure(report, strictness).map(|why| format!("**Failed:** {}", prose(&why))));
     blocks.extend(report.notes.iter().map(|note| format!("Note: {}", prose(note))));
     blocks.push(format!("Session {}", prose(&report.session)));
@@ -32,13 +38,31 @@ fn table(header: &str, rows: impl Iterator<Item = String>) -> Option<String> {
 }
 
 fn claim_row(claim: &Ruling) -> String {
-    let mark = match claim.verdict {
+    let aside = if claim.standing { "" } else { " (not standing)" };
+    format!("{}{aside} | {} | {}", marked(claim.verdict), prose(&claim.text), prose(&claim.explanation))
+}
+
+fn compliance_blocks(compliance: &Compliance) -> impl Iterator<Item = String> {
+    let title = |checked| prose(&compliance.title_of(checked));
+    let first = compliance.first_broken.as_ref().map(|first| format!("**First broken:** {}", title(first)));
+    let conditions = compliance
+        .conditions
+        .iter()
+        .map(|it| format!("{} | {} | {}", marked(it.verdict), title(it), prose(&it.explanation)));
+    let steps =
+        compliance.steps.iter().map(|it| format!("{} | {} | {}", marked(it.verdict), prose(&it.name), facts(it.facts)));
+    [first, table("Verdict | Condition | Evidence", conditions), table("Verdict | Step | Facts", steps)]
+        .into_iter()
+        .flatten()
+}
+
+fn marked(verdict: Verdict) -> String {
+    let mark = match verdict {
         Verdict::Verified => '✅',
         Verdict::Unknown => '❔',
         _ => '❌',
     };
-    let aside = if claim.standing { "" } else { " (not standing)" };
-    format!("{mark} {}{aside} | {} | {}", claim.verdict, prose(&claim.text), prose(&claim.explanation))
+    format!("{mark} {verdict}")
 }
 
 /// What stands between a pair of backticks stays code. Nothing else is markup.

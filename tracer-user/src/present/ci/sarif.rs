@@ -1,18 +1,20 @@
-//! A report in SARIF 2.1.0: one result for each doubted claim that counts, and one for each finding.
+//! A report in SARIF 2.1.0: one result for each doubted claim that counts, each condition that is not met, and
+//! each finding.
 
 use std::collections::BTreeSet;
 
 use deeds_schema::{ClaimKind, Severity, Verdict};
 use serde_json::{Value, json};
 
-use crate::audit::{Finding, Ruling};
+use crate::audit::{Compliance, Finding, Ruling};
 use crate::present::inert;
 use crate::session::{Report, Strictness};
 
 pub fn render_sarif(report: &Report, strictness: Strictness) -> Value {
     let doubted = report.counted(strictness).filter(|claim| claim.verdict != Verdict::Verified);
     let findings = report.findings.iter().map(|finding| of_finding(finding, strictness));
-    let results: Vec<_> = doubted.map(of_claim).chain(findings).collect();
+    let results: Vec<_> =
+        doubted.map(of_claim).chain(report.compliances().flat_map(of_conditions)).chain(findings).collect();
     let rules: BTreeSet<_> = results.iter().filter_map(|result| result["ruleId"].as_str()).collect();
     let rules: Vec<_> =
         rules.iter().map(|id| json!({"id": id, "shortDescription": {"text": id.replace('_', " ")}})).collect();
@@ -37,6 +39,18 @@ fn of_claim(claim: &Ruling) -> Value {
         "message": message(&format!("\"{}\" is {}: {}", claim.text, claim.verdict, claim.explanation)),
         "locations": [location(claim.subject.as_deref().filter(|_| is_about_file))],
         "properties": {"kind": claim.kind, "reason": claim.reason, "evidence": claim.evidence},
+    })
+}
+
+fn of_conditions(compliance: &Compliance) -> impl Iterator<Item = Value> {
+    compliance.conditions.iter().filter(|checked| checked.verdict != Verdict::Verified).map(|checked| {
+        json!({
+            "ruleId": format!("{}_condition", checked.verdict),
+            "level": if checked.verdict == Verdict::Unknown { "warning" } else { "error" },
+            "message": message(&format!("{} is {}: {}", compliance.title_of(checked), checked.verdict, checked.explanation)),
+            "locations": [location(None)],
+            "properties": {"part": checked.part, "reason": checked.reason, "evidence": checked.evidence},
+        })
     })
 }
 

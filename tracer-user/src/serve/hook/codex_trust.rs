@@ -46,6 +46,6 @@ fn hash(event: &str, hook: &Value) -> String {
     }
     let mut identity = json!({"event_name": event, "hooks": [hook_identity]});
     identity.sort_all_objects();
-    let digits: String = Sha256::digest(identity.to_string()).iter().map(|byte| format!("{byte:02x}")).collect();
+    let digits = crate::text::hexadecimal(&Sha256::digest(identity.to_string()));
     format!("sha256:{digits}")
 }

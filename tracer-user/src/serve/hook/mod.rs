@@ -103,16 +103,25 @@ fn letter(messages: &[String]) -> Option<String> {
 }
 
 fn feedback(doubts: &[Doubt]) -> String {
-    format!(
+    let (claims, conditions) = doubts.split_at(doubts.partition_point(|doubt| !doubt.is_condition));
+    let of_claims = format!(
         "deeds checked what you said against the kernel's record of this session, which does not back {}:\n{}\n\
          Do the work and report its real result, or withdraw the claim.",
-        counted(doubts.len(), "claim"),
-        list(doubts)
-    )
+        counted(claims.len(), "claim"),
+        list(claims)
+    );
+    let of_conditions = format!(
+        "deeds holds this session to a contract, and the kernel's record does not meet {}:\n{}\n\
+         Put right what can be put right, and tell the user of the rest.",
+        counted(conditions.len(), "condition"),
+        list(conditions)
+    );
+    let parts = [(claims, of_claims), (conditions, of_conditions)].into_iter().filter(|(doubts, _)| !doubts.is_empty());
+    parts.map(|(_, text)| text).collect::<Vec<_>>().join("\n\n")
 }
 
 fn list(doubts: &[Doubt]) -> String {
-    let line = |Doubt { text, verdict, explanation, remedy }: &Doubt| {
+    let line = |Doubt { text, verdict, explanation, remedy, .. }: &Doubt| {
         let remedy = remedy.as_ref().map(|command| format!(" Run: {command}")).unwrap_or_default();
         inert(&format!("- \"{}\" is {verdict}: {explanation}.{remedy}", shorten(text, TEXT_LIMIT)))
     };

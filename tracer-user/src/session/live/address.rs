@@ -5,7 +5,7 @@
 
 use std::fs::Permissions;
 use std::io::ErrorKind;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
@@ -49,6 +49,16 @@ impl Drop for Name {
 /// Where a recording of this process could be, the innermost first.
 pub fn of_ancestors() -> impl Iterator<Item = PathBuf> {
     std::iter::successors(stat(std::process::id().cast_signed()), |child| stat(child.ppid)).map(|stat| path(&stat))
+}
+
+/// Where this user's recordings are.
+pub fn of_this_user() -> impl Iterator<Item = PathBuf> {
+    let is_one = |entry: &std::fs::DirEntry| {
+        let is_named_so =
+            entry.file_name().to_str().is_some_and(|name| name.starts_with("deeds-") && name.ends_with(".sock"));
+        is_named_so && entry.metadata().is_ok_and(|it| it.uid() == Uid::effective().as_raw())
+    };
+    std::fs::read_dir("/tmp").into_iter().flatten().flatten().filter(is_one).map(|entry| entry.path())
 }
 
 /// Anyone can make a file in `/tmp`, so each end checks the other.

@@ -29,6 +29,7 @@ pub use self::orders::{Done, Order, Status};
 pub(super) use self::server::Levers;
 pub use self::stops::{Decision, Doubt, Stop};
 pub(super) use self::view::View;
+use crate::audit::Extent;
 use crate::store::{self, JournalReader};
 use crate::text::unescape_path;
 
@@ -42,6 +43,12 @@ pub enum Request {
     Stop(Stop),
     /// The reply is the messages for the agent.
     Messages { after_tool_call: bool },
+    /// The reply is the JSON of `deeds verify`, as if the run ended now with these words.
+    Verdicts(Option<String>),
+    /// The reply is a `Reckoning`, and the guard's decisions. It takes a checkpoint.
+    Reckon(Extent),
+    /// The reply is whether the sender is one of the run's processes.
+    Membership,
     /// The reply is a [`Status`].
     Status,
     /// The reply is [`Done`]. `relayed_from` is the inode of the socket of whoever asked the sender to give it.
@@ -52,6 +59,14 @@ pub enum Request {
 pub fn ask<Reply: DeserializeOwned>(request: &Request) -> anyhow::Result<Option<Reply>> {
     let socket = address::of_ancestors().find_map(|path| UnixStream::connect(path).ok());
     socket.map(|socket| exchange(socket, request)).transpose()
+}
+
+/// Whether any recording of this user's follows this process, even if it has been orphaned.
+pub fn is_recorded() -> bool {
+    let is_ours = |path| UnixStream::connect(path).is_ok_and(|socket| address::is_trusted(&socket));
+    let claims_us =
+        |path| UnixStream::connect(path).is_ok_and(|socket| exchange(socket, &Request::Membership).unwrap_or(false));
+    address::of_ancestors().any(is_ours) || address::of_this_user().any(claims_us)
 }
 
 /// Asks the recording that is writing this trace.

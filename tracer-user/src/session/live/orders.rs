@@ -38,20 +38,22 @@ pub struct Status {
 }
 
 /// An agent that could give orders would approve its own calls, and speak to itself in its user's name.
-///
-/// The record knows an orphan that no longer descends from deeds, and descent knows a process that the record has lost.
 pub fn check_sender(client: &UnixStream, relayed_from: Option<u64>, tree: &[i32]) -> anyhow::Result<()> {
-    let pid = getsockopt(client, sockopt::PeerCredentials)?.pid();
-    // A process above this PID namespace has no pid in it.
-    let is_outside = pid == 0 || !tree.contains(&pid) && tree::descends_from_us(pid) == Some(false);
     let holds = |pid: &i32, socket| {
         let mut descriptors = Process::new(*pid).and_then(|process| process.fd()).into_iter().flatten().flatten();
         descriptors.any(|descriptor| matches!(descriptor.target, FDTarget::Socket(inode) if inode == socket))
     };
     let is_relayed_from_inside = relayed_from.is_some_and(|socket| tree.iter().any(|pid| holds(pid, socket)));
     ensure!(
-        is_outside && !is_relayed_from_inside,
+        !is_member(client, tree)? && !is_relayed_from_inside,
         "a run takes no orders from its own processes; use a terminal that the agent did not start"
     );
     Ok(())
+}
+
+/// The record knows an orphan that no longer descends from deeds, and descent knows a process that the record has lost.
+pub fn is_member(client: &UnixStream, tree: &[i32]) -> anyhow::Result<bool> {
+    let pid = getsockopt(client, sockopt::PeerCredentials)?.pid();
+    // A process above this PID namespace has no pid in it.
+    Ok(pid != 0 && (tree.contains(&pid) || tree::descends_from_us(pid) != Some(false)))
 }

@@ -19,7 +19,7 @@ use super::address::{self, Socket};
 use super::bell::{self, Bell, Depth};
 use super::follower::Follower;
 use super::mailbox::Mailbox;
-use super::orders::{Done, Order, Status, check_sender};
+use super::orders::{Done, Order, Status, check_sender, is_member};
 use super::view::View;
 use crate::clock;
 use crate::control::guard::Desk;
@@ -114,6 +114,13 @@ impl Server {
                 }
                 json!(self.follower.ask(Depth::Snapshot, |view| self.mailbox.collect(view))?)
             }
+            Request::Verdicts(words) => {
+                json!(self.follower.ask(Depth::Digests, |view| view.verdicts(words.as_deref()))?)
+            }
+            Request::Reckon(extent) => self
+                .follower
+                .ask(Depth::Digests, |view| Ok(json!((view.reckon(extent)?, Vec::from_iter(view.decisions())))))?,
+            Request::Membership => json!(is_member(client, &self.follower.census()?)?),
             Request::Status => json!(Status { paused: self.levers.brake.is_on(), held: self.levers.desk.waiting() }),
             Request::Order { order, relayed_from } => {
                 check_sender(client, relayed_from, &self.follower.census()?)?;

@@ -1,10 +1,11 @@
-//! Whether an agent may stop. Each stop answers for the standing claims that were made since the one before.
+//! Whether an agent may stop. Each stop answers for the standing claims that were made since the one before,
+//! and for the contract.
 
 use deeds_schema::{Entry, EntryType, Timestamp, Verdict};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::audit::{Conversation, Ruling};
+use crate::audit::{Checked, Compliance, ContractPart, Conversation, Ruling};
 use crate::store::redact_entry;
 
 /// An agent is sent back at most this many times in a row. Gemini CLI's own flag for a repeat cannot be relied on.
@@ -37,6 +38,9 @@ pub struct Doubt {
     pub explanation: String,
     /// A command that would settle it.
     pub remedy: Option<String>,
+    /// Whether it is a condition of the contract, and no claim.
+    #[serde(default)]
+    pub is_condition: bool,
 }
 
 pub struct Stops {
@@ -79,8 +83,18 @@ impl Stops {
         }
     }
 
+    pub fn latest_conversation(&mut self) -> Conversation {
+        self.speaker(self.last_to_speak.clone()).conversation.clone()
+    }
+
     /// `judge` gives the rulings on the standing claims.
-    pub fn decide(&mut self, stop: Stop, now: Timestamp, judge: impl FnOnce(&Conversation) -> Vec<Ruling>) -> Decision {
+    pub fn decide(
+        &mut self,
+        stop: Stop,
+        now: Timestamp,
+        contract: Option<Compliance>,
+        judge: impl FnOnce(&Conversation) -> Vec<Ruling>,
+    ) -> Decision {
         let is_known = self.speakers.contains_key(&stop.conversation);
         let speaker = self.speaker(if is_known { stop.conversation.clone() } else { self.last_to_speak.clone() });
         speaker.hear(stop, now);
@@ -89,7 +103,8 @@ impl Stops {
         let rulings = judge(&speaker.conversation);
         let is_doubted = |ruling: &Ruling| !matches!(ruling.verdict, Verdict::Verified | Verdict::Unknown);
         let doubted = rulings.into_iter().filter(|ruling| ruling.ts > since && is_doubted(ruling));
-        let doubts: Vec<_> = doubted.map(Doubt::from).collect();
+        let mut doubts: Vec<_> = doubted.map(Doubt::from).collect();
+        doubts.extend(contract.iter().flat_map(|contract| breaches(contract, since)));
         let returns = std::mem::take(&mut speaker.returns);
         if doubts.is_empty() {
             Decision::LetGo
@@ -136,8 +151,18 @@ impl Speaker {
     }
 }
 
+/// What cannot be put right is brought up once, so that the agent can own up to it.
+fn breaches(contract: &Compliance, since: Timestamp) -> impl Iterator<Item = Doubt> {
+    let is_open =
+        move |checked: &&Checked| checked.part != ContractPart::Budget && checked.ts.is_none_or(|ts| ts > since);
+    contract.broken().filter(is_open).map(|checked| {
+        let Checked { verdict, explanation, remedy, .. } = checked.clone();
+        Doubt { text: contract.title_of(checked), verdict, explanation, remedy, is_condition: true }
+    })
+}
+
 impl From<Ruling> for Doubt {
     fn from(Ruling { text, verdict, explanation, remedy, .. }: Ruling) -> Self {
-        Self { text, verdict, explanation, remedy }
+        Self { text, verdict, explanation, remedy, is_condition: false }
     }
 }

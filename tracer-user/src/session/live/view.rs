@@ -6,16 +6,19 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use anyhow::Context as _;
 use deeds_schema::{EntryType, Exec, ExecId, Manifest, Net, Step, WorkspaceFile};
 use foldhash::HashSet;
 
 use super::stops::{Decision, Stop, Stops};
-use crate::audit::{Audit, Finding};
+use crate::audit::{Audit, Compliance, Extent, Finding, Reckoning};
 use crate::clock;
 use crate::config::Config;
+use crate::config::contract::Contract;
 use crate::correlate::Correlator;
+use crate::session::contract::{self, ReadBacks, Scene};
 use crate::session::finish::Context;
-use crate::session::workspace;
+use crate::session::{Report, workspace};
 use crate::store::{Event, JournalReader, Part};
 
 /// How much of the journal may wait for the next question. Each round of the second pass has a fixed cost.
@@ -34,6 +37,7 @@ pub struct View {
     context: Context,
     correlator: Correlator,
     audit: Audit,
+    contract: Option<Contract>,
     stops: Stops,
     /// Rows that the audit has, and that a later event may amend.
     running: Vec<Exec>,
@@ -46,6 +50,7 @@ impl View {
     pub fn new(journal: JournalReader) -> anyhow::Result<Self> {
         let manifest = journal.manifest()?;
         let config = Config::with(manifest.config.as_ref())?;
+        let contract = manifest.contract.as_ref().map(Contract::parse).transpose()?;
         Ok(Self {
             journal,
             config,
@@ -54,7 +59,8 @@ impl View {
             followed: 0,
             audited: 0,
             correlator: Correlator::new(&manifest, &config.files),
-            audit: Audit::new(config, manifest.clone()),
+            audit: contract::new_audit(&manifest, contract.clone())?,
+            contract,
             stops: Stops::new(manifest.start_ts),
             context: Context::new(manifest),
             running: Vec::new(),
@@ -102,15 +108,52 @@ impl View {
     }
 
     pub fn decide(&mut self, stop: Stop) -> anyhow::Result<Decision> {
+        self.prepare_to_judge()?;
+        let compliance = self.compliance();
+        Ok(self.stops.decide(stop, clock::now(), compliance, |conversation| self.audit.standing_rulings(conversation)))
+    }
+
+    /// What `verify` would say if the run ended now, with these words.
+    pub fn verdicts(&mut self, words: Option<&str>) -> anyhow::Result<Report> {
+        self.prepare_to_judge()?;
+        let mut conversation = self.stops.latest_conversation();
+        let (manifest, mut notes) = (&self.context.manifest, Vec::new());
+        if words.is_some_and(|words| conversation.closing_words(words, clock::now()) == 0) {
+            notes.push("no claim that deeds checks was found in those words".into());
+        }
+        Ok(Report {
+            session: manifest.session_id.clone(),
+            complete: manifest.gaps.is_empty(),
+            claims: self.audit.standing_rulings(&conversation),
+            findings: self.audit.risks(),
+            notes,
+            contract: self.compliance(),
+            ..Report::default()
+        })
+    }
+
+    pub fn reckon(&mut self, extent: Extent) -> anyhow::Result<Reckoning> {
+        self.prepare_to_judge()?;
+        self.reckoning(extent).context("the run has no contract")
+    }
+
+    fn reckoning(&self, extent: Extent) -> Option<Reckoning> {
+        self.audit.reckon(extent, &Vec::from_iter(self.decisions().cloned()), clock::now())
+    }
+
+    /// A child of the recorder would be traced, so read-backs wait for the run's end.
+    fn compliance(&self) -> Option<Compliance> {
+        let (steps, scene) = (&self.contract.as_ref()?.steps, Scene::live(&self.context.manifest));
+        Some(contract::conclude(self.reckoning(Extent::Whole)?, steps, &scene, ReadBacks::LeaveOut))
+    }
+
+    fn prepare_to_judge(&mut self) -> anyhow::Result<()> {
         self.feed_audit()?;
-        let manifest = &self.context.manifest;
-        Ok(self.stops.decide(stop, clock::now(), |conversation| {
-            let (files, workspace_listed) = workspace::list(&manifest.workspace, &self.config.files);
-            self.audit.renew(Manifest { workspace_listed, ..manifest.clone() });
-            let ts = clock::now();
-            (1..).zip(files).for_each(|(seq, path)| self.audit.workspace_file(WorkspaceFile { seq, ts, path }));
-            self.audit.standing_rulings(conversation)
-        }))
+        let (manifest, ts) = (&self.context.manifest, clock::now());
+        let (files, workspace_listed) = workspace::list(&manifest.workspace, &self.config.files);
+        self.audit.renew(Manifest { workspace_listed, ..manifest.clone() });
+        (1..).zip(files).for_each(|(seq, path)| self.audit.workspace_file(WorkspaceFile { seq, ts, path }));
+        Ok(())
     }
 
     /// Those that do not need the whole run.

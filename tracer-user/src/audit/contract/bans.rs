@@ -1,0 +1,144 @@
+//! `never`: one act breaks it, and only a whole record shows that there was none.
+
+use deeds_schema::{ClaimKind, Timestamp, Verdict};
+
+use super::occurrences::Occurrence;
+use super::steps::{Window, classes_of};
+use super::{Checked, Part, Trial, deed};
+use crate::audit::judgement::{Judgement, Reason};
+use crate::config::conditions::{Act, DNS_PORT, Peer};
+use crate::config::contract::{Ban, Clause, Term, Verb};
+use crate::evidence::Effect;
+
+impl Trial<'_> {
+    pub(super) fn ban(&self, Ban { clause, without }: &Ban) -> Checked {
+        let unless: Vec<_> = without.iter().map(|clause| clause.text.as_str()).collect();
+        let unless = if unless.is_empty() { String::new() } else { format!(" without {}", unless.join(", ")) };
+        let condition = format!("never {}{unless}", clause.text);
+
+        let acts: Vec<_> = self.occurrences(clause).into_iter().filter(|it| self.is_the_act(clause, it)).collect();
+        let mut doubt = None;
+        for act in &acts {
+            match self.offence(clause, act, without) {
+                Some(offence) if offence.verdict.is_false() => {
+                    return Checked { ts: Some(act.began), ..Checked::of(Part::Never, condition, offence) };
+                }
+                offence => doubt = doubt.or(offence),
+            }
+        }
+        let kept = match clause.term {
+            _ if !acts.is_empty() => "that held each time".into(),
+            Term::Act(verb, _) => format!("nothing {}", deed(verb, clause)),
+            Term::Result(_) => "that did not happen".into(),
+        };
+        let classes = classes_of(clause.act().map_or(Verb::Changed, |(verb, _)| verb));
+        let kept = || self.absence(Judgement::new(Reason::Kept, kept).needing(classes));
+        Checked::of(Part::Never, condition, doubt.or_else(|| self.unseen(clause)).unwrap_or_else(kept))
+    }
+
+    /// What lies outside the record may have done anything.
+    pub(super) fn absence(&self, judgement: Judgement) -> Judgement {
+        match self.end.facts.handoffs.first() {
+            Some(handoff) => {
+                let explanation = format!(
+                    "{} handed work to something outside the recording",
+                    self.end.name_process(handoff.process)
+                );
+                Judgement::new(Reason::Elsewhere, explanation).citing([handoff.citation.clone()])
+            }
+            None => self.within_limits(ClaimKind::Unchanged, Timestamp::MAX, judgement),
+        }
+    }
+
+    fn is_the_act(&self, clause: &Clause, occurrence: &Occurrence) -> bool {
+        let moves = || self.end.evidence.git.effects_of(occurrence.exec).moves.iter().map(|moved| moved.name());
+        let is_to_the_branch =
+            |branch: &str| moves().any(|name| name == branch || name.ends_with(&format!("/{branch}")));
+        match clause.term {
+            Term::Act(verb, _) => verb != Verb::Succeeded || !occurrence.failed,
+            Term::Result(ClaimKind::Committed) => {
+                let process = self.end.evidence.processes.get(occurrence.exec);
+                process.is_some_and(|it| self.end.made_a_commit(it))
+                    && clause.word.as_deref().is_none_or(is_to_the_branch)
+            }
+            Term::Result(ClaimKind::Pushed) => {
+                let is_meant = |branch| {
+                    let pushes = self.end.pushes();
+                    let mut own = pushes.iter().filter(|push| push.citation == occurrence.citation);
+                    own.any(|push| {
+                        push.reference.as_deref().is_none_or(|name| name.trim_start_matches("refs/heads/") == branch)
+                    })
+                };
+                (!occurrence.failed || moves().next().is_some()) && clause.word.as_deref().is_none_or(is_meant)
+            }
+            Term::Result(kind) => self.result_of(kind, clause, occurrence).is_some(),
+        }
+    }
+
+    /// None if the act was allowed.
+    fn offence(&self, clause: &Clause, act: &Occurrence, without: &[Clause]) -> Option<Judgement> {
+        // A commit or a push takes effect after its hooks have run.
+        let until = if matches!(clause.term, Term::Result(_)) { act.ended } else { act.began };
+        let window = Window { after: Timestamp::MIN, until, later: &[] };
+        let excuse = Judgement::worst(without.iter().map(|clause| self.meet(clause, window).judgement));
+        let (described, cited) = (self.describe(act), [act.citation.clone()]);
+        Some(match excuse {
+            Some(excuse) if excuse.verdict == Verdict::Verified => return None,
+            _ if !act.exact => {
+                Judgement::new(Reason::Inexact, format!("it seems that {described}, but that row is a best effort"))
+                    .citing(cited)
+            }
+            Some(excuse) => {
+                let reason = if excuse.verdict == Verdict::Unknown { excuse.reason } else { Reason::Forbidden };
+                Judgement::new(reason, format!("{described}, when {}", excuse.explanation))
+                    .citing(cited)
+                    .citing(excuse.evidence)
+            }
+            None => Judgement::new(Reason::Forbidden, described).citing(cited),
+        })
+    }
+
+    /// A sign that it may have happened with no row that says so.
+    fn unseen(&self, clause: &Clause) -> Option<Judgement> {
+        let anchors = &self.watch.anchors;
+        match &clause.term {
+            Term::Act(verb, condition) if verb.is_a_change() => {
+                let change = self.end.facts.outside.iter().find(|change| match change.effect {
+                    Effect::Removed => *verb != Verb::Created && condition.matches(Act::Delete(&change.path), anchors),
+                    effect => {
+                        (*verb != Verb::Created || effect == Effect::Created)
+                            && condition.matches(Act::Change(&change.path), anchors)
+                    }
+                })?;
+                Some(Judgement::new(Reason::Elsewhere, self.end.describe_change(change)).citing([change.citation()]))
+            }
+            Term::Act(Verb::Read, condition) => {
+                let changes = &self.end.evidence.changes;
+                let moved = changes.paths().flat_map(|path| changes.successes_of(path, Timestamp::MAX));
+                let moved = moved
+                    .filter(|it| it.counterpart.is_some())
+                    .map(|it| (it, it.path.clone()))
+                    .chain(self.end.carried());
+                let moved = moved.filter(|(change, _)| change.effect == Effect::Removed).map(|(_, path)| path);
+                let mut renamed = moved.chain(changes.linked().map(str::to_owned));
+                let path = renamed.find(|path| condition.matches(Act::Alias(path), anchors))?;
+                let explanation =
+                    format!("{} got another name, under which it may have been read", self.end.shown(&path));
+                Some(Judgement::new(Reason::Inexact, explanation))
+            }
+            Term::Act(Verb::Connected, condition) if condition.connected.go_by_name() => {
+                let is_nameless = |peer: &Peer| {
+                    peer.names.is_empty() && !peer.address.ip().is_loopback() && peer.address.port() != DNS_PORT
+                };
+                let (row, peer) = self.end.contacts().find(|(row, peer)| is_nameless(peer) && row.errno == 0)?;
+                let explanation = format!(
+                    "{}, and the record has no name for that address",
+                    self.describe(&Occurrence::of_net(row, &peer))
+                );
+                Some(Judgement::new(Reason::Inexact, explanation).citing([Occurrence::of_net(row, &peer).citation]))
+            }
+            Term::Result(ClaimKind::Committed) => self.end.stray_commit(Timestamp::MIN),
+            _ => None,
+        }
+    }
+}

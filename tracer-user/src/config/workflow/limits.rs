@@ -1,0 +1,85 @@
+//! A workflow's limits, as rules of the guard.
+
+use deeds_schema::ConfigFile;
+use toml::{Table, Value};
+
+use super::{Workflow, is_default};
+use crate::config::conditions::{Hosts, Words};
+use crate::config::contract::{Never, Verb};
+
+/// Any program may need these, and nothing lasts there that a person would look at.
+const ALWAYS_WRITABLE: [&str; 4] = [
+    "$TMPDIR",
+    "/**/__pycache__",
+    "/dev/{null,zero,full,tty,ptmx,pts,stdout,stderr,fd,shm}",
+    "/proc/*/{fd,task/*/comm}",
+];
+const LOOPBACK: [&str; 2] = ["127.0.0.0/8", "::1"];
+const NAME_SERVERS: &str = "*:53";
+const REASON: &str = "it is outside the workflow's limits";
+
+impl Workflow {
+    /// The user's `deeds.toml`, if there is one, with those rules added.
+    pub fn rules(&self, users: Option<&ConfigFile>) -> anyhow::Result<String> {
+        let mut table: Table = toml::from_str(users.map_or("", |file| file.text.trim_start_matches('\u{feff}')))?;
+        let writable = self.allow.paths.iter().chain(&*self.allow.scratch).map(String::as_str).chain(ALWAYS_WRITABLE);
+        let needs_names = self.allow.hosts.compile().go_by_name();
+        let hosts = || self.allow.hosts.iter().map(String::as_str).chain(needs_names.then_some(NAME_SERVERS));
+        let mut local = rule("allow hosts", "connect", "host", LOOPBACK, hosts());
+        // A server that a step starts for itself is never new.
+        local.insert("new".into(), true.into());
+        let mut rules = vec![
+            rule("allow paths", "change", "path", ["/"], writable),
+            rule("allow hosts", "connect", "host", ["*"], hosts().chain(LOOPBACK)),
+            local,
+        ];
+        rules.extend(self.never.iter().filter(|never| is_default(&never.without)).flat_map(rules_of));
+        if let Value::Array(known) = table.entry("guard").or_insert(Value::Array(Vec::new())) {
+            known.extend(rules.into_iter().map(Value::Table));
+        }
+        Ok(table.to_string())
+    }
+}
+
+/// What cannot be told before the act is left to the gate.
+fn rules_of(never: &Never) -> Vec<Table> {
+    let gate = never.gate();
+    let of_act = |(verb, words): (Verb, &[String])| {
+        let (name, words) = (format!("never {}", verb.key()), words.iter().map(String::as_str));
+        let except = never.except.iter().map(String::as_str);
+        let of_files = |on| {
+            let places: Vec<_> = words.clone().map(Never::widened).collect();
+            rule(&name, on, "path", places.iter().map(String::as_str), except.clone().chain(["/**/__pycache__"]))
+        };
+        Some(match verb {
+            Verb::Ran => rule(&name, "exec", "command", words.clone().map(|it| it.trim_start_matches("./")), []),
+            Verb::Connected => {
+                let is_a_host = |word: &&str| Hosts::try_from(Words(vec![word.to_string()])).is_ok();
+                rule(&name, "connect", "host", words.clone(), except.clone().filter(is_a_host))
+            }
+            Verb::Read => of_files("read"),
+            Verb::Changed => of_files("change"),
+            Verb::Deleted => of_files("delete"),
+            Verb::Created | Verb::Succeeded => return None,
+        })
+    };
+    gate.acts().into_iter().filter(|(_, words)| !words.is_empty()).filter_map(of_act).collect()
+}
+
+fn rule<'a>(
+    name: &str,
+    on: &str,
+    key: &str,
+    subjects: impl IntoIterator<Item = &'a str>,
+    except: impl IntoIterator<Item = &'a str>,
+) -> Table {
+    let fields = [
+        ("name", Value::from(name)),
+        ("on", on.into()),
+        (key, Vec::from_iter(subjects).into()),
+        ("except", Vec::from_iter(except).into()),
+        ("action", "block".into()),
+        ("reason", REASON.into()),
+    ];
+    fields.into_iter().map(|(key, value)| (key.into(), value)).collect()
+}

@@ -1,0 +1,127 @@
+//! Holding a trace to a contract: the audit's part, and then the parts that need the disk or the network.
+
+mod effects;
+mod scene;
+
+use anyhow::Context;
+use deeds_schema::{ConfigFile, Manifest, Timestamp, Verdict};
+
+pub use self::effects::read_back;
+pub use self::scene::Scene;
+use super::{links, verify};
+use crate::audit::{Audit, Checked, Compliance, ContractPart, Extent, Footprint, Reckoning};
+use crate::config::Config;
+use crate::config::conditions::Anchors;
+use crate::config::contract::{Contract, Step, Terms};
+use crate::control::read_back::{Look, look};
+use crate::control::workflow::Shelf;
+use crate::store::Trace;
+use crate::text::{escape_os, unescape_path};
+
+/// Where a contract came from, which decides whether its commands may be run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Provenance {
+    /// The user's file, as read before the agent started.
+    BeforeTheRun,
+    /// The user's file, which the run may have changed.
+    AfterTheRun,
+    /// The trace's own copy, which anyone who could write the trace may have chosen.
+    Trace,
+}
+
+pub fn check(trace: &Trace, file: &ConfigFile, provenance: Provenance) -> anyhow::Result<Compliance> {
+    let contract = Contract::parse(file)?;
+    let (reckoning, audit) = reckon(trace, contract.clone())?;
+    let path = crate::disk::resolve(&unescape_path(&file.path)).map_or(file.path.clone(), escape_os);
+    let change = [&file.path, &path].into_iter().find_map(|path| audit.change_to(path));
+    let change = change.filter(|_| provenance == Provenance::AfterTheRun);
+    let refusal = match provenance {
+        Provenance::Trace => Some("it is run only from a file that you name with --contract"),
+        _ => change.as_ref().map(|_| "it was not run, since the run changed the contract"),
+    };
+    let mut compliance = conclude(reckoning, &contract.steps, &Scene::of(trace), ReadBacks::unless(refusal));
+    compliance.conditions.extend(change.map(|citation| {
+        let explanation = format!("the run changed {path}; review it, and check against a copy");
+        let condition = "the contract is not the run's own work".into();
+        let doubt = Checked::new(ContractPart::Contract, condition, Verdict::Unknown, "contract_changed", explanation);
+        Checked { evidence: vec![citation], ..doubt }
+    }));
+    mark_promoted(&mut compliance, &trace.manifest);
+    compliance.sum_up();
+    Ok(compliance)
+}
+
+/// By the record alone.
+pub fn reckon(trace: &Trace, contract: Contract) -> anyhow::Result<(Reckoning, Audit)> {
+    let manifest = &trace.manifest;
+    let mut audit = new_audit(manifest, Some(contract))?;
+    verify::feed_all(trace, &mut audit)?;
+    let last_seen = manifest.gaps.iter().map(|gap| gap.from_ts).max();
+    let end = manifest.end_ts.or(last_seen).unwrap_or(Timestamp::MAX);
+    Ok((audit.reckon(Extent::Whole, &trace.rows()?, end).context("the audit has no contract")?, audit))
+}
+
+pub fn footprint(trace: &Trace) -> anyhow::Result<(Footprint, Audit)> {
+    let mut audit = new_audit(&trace.manifest, None)?;
+    verify::feed_all(trace, &mut audit)?;
+    Ok((audit.footprint(), audit))
+}
+
+pub(super) fn new_audit(manifest: &Manifest, contract: Option<Contract>) -> anyhow::Result<Audit> {
+    let mut audit = Audit::new(Config::with(manifest.config.as_ref())?, manifest.clone());
+    if let Some(terms) = contract.map(Terms::new) {
+        let mut anchors = Anchors::of(manifest);
+        anchors.links.extend(links::behind_terms(&terms, &anchors));
+        audit.hold_to(terms, anchors);
+    }
+    Ok(audit)
+}
+
+#[derive(Clone, Copy)]
+pub enum ReadBacks {
+    Run,
+    /// Each is `unknown`, for this reason.
+    Refuse(&'static str),
+    LeaveOut,
+}
+
+impl ReadBacks {
+    fn unless(refusal: Option<&'static str>) -> Self {
+        refusal.map_or(Self::Run, Self::Refuse)
+    }
+}
+
+/// `steps` are those that were reckoned.
+pub fn conclude(reckoning: Reckoning, steps: &[Step], scene: &Scene<'_>, read_backs: ReadBacks) -> Compliance {
+    let Reckoning { mut compliance, pushes, present } = reckoning;
+    for (position, step) in steps.iter().enumerate() {
+        let artifacts = step.artifact.iter().map(|artifact| {
+            (ContractPart::Artifact, format!("artifact: {}", artifact.path), scene.examine(artifact, &present))
+        });
+        let read_backs = step.read_back.iter().filter_map(|check| {
+            let found = match read_backs {
+                ReadBacks::Run => look(check, &unescape_path(&scene.manifest.workspace), &pushes),
+                ReadBacks::Refuse(why) => Look::Undecided(why.into()),
+                ReadBacks::LeaveOut => return None,
+            };
+            Some((ContractPart::ReadBack, check.to_string(), found))
+        });
+        compliance.conditions.extend(
+            artifacts.chain(read_backs).map(|(part, condition, found)| checked(part, position, condition, found)),
+        );
+    }
+    compliance.sum_up();
+    compliance
+}
+
+fn checked(part: ContractPart, step: usize, condition: String, found: Look) -> Checked {
+    let (verdict, reason, explanation) = found.into_parts();
+    Checked { step: Some(step), ..Checked::new(part, condition, verdict, reason, explanation) }
+}
+
+fn mark_promoted(compliance: &mut Compliance, manifest: &Manifest) {
+    let promoted = Shelf::of(&unescape_path(&manifest.workspace), None).promoted_steps(&manifest.session_id);
+    for step in &mut compliance.steps {
+        step.facts.promoted = promoted.as_ref().map(|known| step.calls.iter().any(|call| known.contains(call)));
+    }
+}

@@ -1,0 +1,134 @@
+//! The least paths and hosts that a run's steps needed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use deeds_schema::{File, FileOp, Manifest, Net, Protocol, Step, StepKind};
+
+use crate::audit::Footprint;
+use crate::config::Config;
+use crate::config::conditions::{Anchors, Peer};
+use crate::config::workflow::Limits;
+use crate::paths::{self, file_name, is_within};
+use crate::session::golden::{self, Spelling, checked};
+use crate::store::Trace;
+
+/// A workflow's steps may always write to these, or are given their own.
+const PROVIDED: [&str; 3] = ["/dev", "/proc", "/sys"];
+/// A temporary name is known by this many of its first letters, as `sed` is in `sedQ3x9Zk`.
+const TELLING_LETTERS: usize = 3;
+
+pub struct Needs {
+    config: &'static Config,
+    manifest: Manifest,
+    footprint: Footprint,
+    /// By call: each path that it changed, with whether it made a directory there.
+    changed: BTreeMap<String, BTreeMap<String, bool>>,
+    reached: BTreeMap<String, Vec<Peer>>,
+}
+
+impl Needs {
+    pub fn read(trace: &Trace, footprint: Footprint) -> anyhow::Result<Self> {
+        let (config, anchors) = (Config::with(trace.manifest.config.as_ref())?, Anchors::of(&trace.manifest));
+        let (mut changed, mut reached) = (BTreeMap::<_, BTreeMap<_, bool>>::new(), BTreeMap::<_, Vec<_>>::new());
+        let is_needed = |path: &&String| {
+            let is_provided = !path.starts_with('/')
+                || PROVIDED.iter().any(|top| is_within(path, top))
+                || path.contains("/__pycache__");
+            !is_provided
+                && !config.flows.agent_state.hold(path, &anchors)
+                && !trace.manifest.logs.iter().any(|log| log.path == **path)
+        };
+        trace.for_each(|row: File| {
+            let Some(call) = row.call_id.as_ref().filter(|_| row.errno == 0 && row.op != FileOp::Read) else { return };
+            for path in std::iter::once(&row.path).chain(row.new_name()).filter(is_needed) {
+                *changed.entry(call.clone()).or_default().entry(path.clone()).or_default() |= row.op == FileOp::Mkdir;
+            }
+        })?;
+        trace.for_each(|row: Net| {
+            let peer = Peer::of(&row).filter(|peer| row.proto != Protocol::Unix && footprint.hosts.contains(peer));
+            row.call_id.zip(peer).into_iter().for_each(|(call, peer)| reached.entry(call).or_default().push(peer));
+        })?;
+        Ok(Self { config, manifest: trace.manifest.clone(), footprint, changed, reached })
+    }
+
+    pub fn is_left_changed(&self, path: &str) -> bool {
+        self.footprint.files.contains(path)
+    }
+
+    pub fn has_effects(&self, step: &Step) -> bool {
+        self.reached.contains_key(&step.call_id) || self.changes_of(step).next().is_some()
+    }
+
+    pub fn limits(&self, steps: &[&Step], spelling: &Spelling) -> anyhow::Result<Limits> {
+        let (mut lasting, mut scratch) = (BTreeSet::new(), BTreeSet::new());
+        let changes: Vec<_> =
+            steps.iter().flat_map(|step| self.changes_of(step).map(move |change| (step, change))).collect();
+        let repositories: BTreeSet<_> = changes.iter().filter_map(|(_, (path, _))| repository_of(path)).collect();
+        for (step, (path, is_new_directory)) in changes {
+            let holds_lasting = || self.footprint.files.iter().any(|file| is_within(file, path));
+            let repository = repositories.iter().find(|top| is_within(path, top)).copied();
+            match repository.or_else(|| self.bulk_around(path)) {
+                Some(top) if !self.is_left_changed(path) => scratch.insert(spelling.pattern(top)),
+                _ if self.is_left_changed(path) || is_new_directory && holds_lasting() => {
+                    lasting.insert(spelling.pattern(path))
+                }
+                // An editing tool's temporary file is its own affair.
+                _ if step.kind != Some(StepKind::Shell) && step.summary != *path && !path.ends_with(&step.summary) => {
+                    false
+                }
+                _ if step.summary.contains(file_name(path)) => scratch.insert(spelling.pattern(path)),
+                _ => scratch.insert(self.transient(path, spelling)),
+            };
+        }
+        let peers: Vec<_> =
+            steps.iter().filter_map(|step| self.reached.get(&step.call_id)).flatten().cloned().collect();
+        Ok(Limits {
+            paths: checked(golden::paths(lasting))?,
+            scratch: checked(golden::paths(scratch))?,
+            hosts: checked(golden::hosts(&peers, true))?,
+        })
+    }
+
+    /// A temporary file counts only if the command names it. Others go where `TMPDIR` says.
+    fn changes_of<'a>(&'a self, step: &'a Step) -> impl Iterator<Item = (&'a String, bool)> {
+        let is_anonymous = move |path: &str| {
+            let mut temporary = self.config.flows.temporary.iter().chain(&self.manifest.temporary);
+            let top =
+                temporary.find_map(|top| Some(paths::join(top, paths::relative_to(path, top)?.split('/').next()?)));
+            top.is_some_and(|top| !is_within(&self.manifest.workspace, &top) && !step.summary.contains(&top))
+        };
+        let own = self.changed.get(&step.call_id).into_iter().flatten();
+        own.filter(move |(path, _)| !is_anonymous(path)).map(|(path, &is_new_directory)| (path, is_new_directory))
+    }
+
+    /// The directory of build output, dependencies or cached things that a path is in.
+    fn bulk_around<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let (kinds, Manifest { workspace, home, .. }) = (&self.config.files, &self.manifest);
+        let is_bulk = |above: &&str| match paths::relative_to(above, workspace) {
+            Some(inside) => {
+                !inside.is_empty()
+                    && (kinds.is_foreign_directory(file_name(above)) || kinds.is_output_directory(file_name(above)))
+            }
+            None => {
+                let inside = home.as_ref().and_then(|home| paths::relative_to(above, home));
+                inside.is_some_and(|inside| inside.starts_with('.') && inside.matches('/').count() == 1)
+            }
+        };
+        paths::ancestors(path).filter(is_bulk).last()
+    }
+
+    /// The name of a file that came and went, with a wildcard for what may be random.
+    fn transient(&self, path: &str, spelling: &Spelling) -> String {
+        let (directory, name) = (paths::parent(path).unwrap_or("/"), file_name(path));
+        let sibling =
+            self.footprint.files.iter().find(|file| paths::parent(file) == Some(directory) && path.starts_with(*file));
+        let start: String = name.chars().take(TELLING_LETTERS + usize::from(name.starts_with('.'))).collect();
+        spelling.pattern(&sibling.cloned().unwrap_or_else(|| paths::join(directory, &start))) + "*"
+    }
+}
+
+/// The git directory that a path is in, even a bare one with any name.
+fn repository_of(path: &str) -> Option<&str> {
+    let in_dot_git = path.find("/.git/").map(|end| &path[..end + "/.git".len()]);
+    in_dot_git.or_else(|| Some(path.split_once("/refs/heads/")?.0.trim_end_matches("/logs")))
+}

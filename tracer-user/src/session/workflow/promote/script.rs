@@ -1,0 +1,197 @@
+//! Taking a value out of a shell script, so that it comes in as an argument and is never read as shell text.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::config::Config;
+use crate::correlate::is_shell;
+use crate::intent::{LORE, Script, regex};
+use crate::paths::file_name;
+
+const SCRIPTED_TOOLS: [&str; 6] = ["sed", "awk", "gawk", "jq", "sqlite3", "psql"];
+const EVALUATORS: [&str; 4] = ["eval", "ssh", "su", "watch"];
+
+static INERT_QUOTE: LazyLock<Regex> = LazyLock::new(|| regex(r#"'[^']*'|"[^"$`\\]*""#));
+static HERE_DOCUMENT: LazyLock<Regex> = LazyLock::new(|| regex(r#"\A(<<-?\s*)(['"\\]?)(\w+)['"]?"#));
+
+/// The worst that a command may do with a text that it is given.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reader {
+    Plain,
+    Interpreter,
+    Shell,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Quoting {
+    None,
+    Single,
+    Double,
+}
+
+/// Values, each with what is to stand for it.
+pub type Marks<'a> = [(&'a str, String)];
+
+impl Reader {
+    pub fn of_script(script: &str) -> Self {
+        let of_commands = Script::parse(script).commands().iter().map(|words| Self::of_words(words)).max();
+        // Arithmetic evaluates what a variable holds.
+        let floor = if script.contains("((") || script.contains("[[") { Self::Interpreter } else { Self::Plain };
+        of_commands.unwrap_or(floor).max(floor)
+    }
+
+    pub fn of_words(words: &[String]) -> Self {
+        let Some((program, arguments)) = words.split_first() else { return Self::Plain };
+        let program = file_name(program);
+        let interpreter = Config::built_in().interpreters.iter().find(|known| known.programs.matches(program));
+        let runs_no_file = arguments.first().is_none_or(|first| first.starts_with(['-', '<']) && first != "-m");
+        match interpreter {
+            _ if EVALUATORS.contains(&program) || is_shell(program) && runs_no_file => Self::Shell,
+            _ if arguments.windows(2).any(|pair| is_shell(&pair[0]) && pair[1].starts_with('-')) => Self::Shell,
+            Some(_) if runs_no_file => Self::Interpreter,
+            _ if SCRIPTED_TOOLS.contains(&program) => Self::Interpreter,
+            _ => Self::Plain,
+        }
+    }
+}
+
+/// The words of a command that needs no shell.
+pub fn plain_words(command: &str) -> Option<Vec<String>> {
+    let needs_shell = INERT_QUOTE.replace_all(command.trim(), "").contains(|c| "|&;<>()$`*?[]{}~#!\\\n".contains(c));
+    let words = shlex::split(command).filter(|_| !needs_shell)?;
+    let is_a_program =
+        words.first().is_some_and(|first| !first.contains('=') && !LORE.asides.contains(first) && first != "time");
+    is_a_program.then_some(words)
+}
+
+pub fn has_word(text: &str, word: &str) -> bool {
+    text.match_indices(word).any(|(start, _)| stands_at(text, start, word))
+}
+
+pub fn replace_word(text: &str, old: &str, new: &str) -> String {
+    replace_words(text, &[(old, new.into())])
+}
+
+pub fn replace_words(text: &str, marks: &Marks<'_>) -> String {
+    let (mut replaced, mut at) = (String::new(), 0);
+    while let Some(character) = text[at..].chars().next() {
+        let mark = marks.iter().find(|(value, _)| stands_at(text, at, value));
+        replaced.extend(mark.map(|(_, mark)| mark.clone()).or(Some(character.into())));
+        at += mark.map_or(character.len_utf8(), |(value, _)| value.len());
+    }
+    replaced
+}
+
+/// The script with `$1` and so on in place of the values, and the marks that are its arguments.
+pub fn with_arguments(script: &str, marks: &Marks<'_>) -> (String, Vec<String>) {
+    let used: Vec<_> = marks.iter().filter(|(value, _)| has_word(script, value)).collect();
+    let references: Vec<_> = (1..).zip(&used).map(|(number, (value, _))| (*value, format!("${{{number}}}"))).collect();
+    let rewritten = if used.is_empty() { script.into() } else { rewrite(script, &references) };
+    (rewritten, used.into_iter().map(|(_, mark)| mark.clone()).collect())
+}
+
+fn rewrite(script: &str, references: &Marks<'_>) -> String {
+    let (mut text, mut at, mut quoting, mut documents) = (String::new(), 0, vec![Quoting::None], Vec::new());
+    while let Some(character) = script[at..].chars().next() {
+        let (rest, state) = (&script[at..], quoting.last().copied().unwrap_or(Quoting::None));
+        if let Some((value, reference)) = references.iter().find(|(value, _)| stands_at(script, at, value)) {
+            let [before, after] = match state {
+                Quoting::None => ["\"", "\""],
+                Quoting::Single => ["'\"", "\"'"],
+                Quoting::Double => ["", ""],
+            };
+            text.extend([before, reference, after]);
+            at += value.len();
+            continue;
+        }
+        if let Some(found) = HERE_DOCUMENT.captures(rest).filter(|_| state == Quoting::None && !text.ends_with('<')) {
+            // Without its quotes, the body is expanded, so it has to be escaped.
+            documents.push((found[3].to_owned(), !found[2].is_empty()));
+            text.extend([&found[1], &found[3]]);
+            at += found[0].len();
+            continue;
+        }
+        let mut length = character.len_utf8();
+        match (state, character) {
+            (Quoting::Single, '\'') | (Quoting::Double, '"') => drop(quoting.pop()),
+            (Quoting::Single, _) => {}
+            (_, '\\') => length += rest[1..].chars().next().map_or(0, char::len_utf8),
+            (_, '$') if rest.starts_with("$(") => {
+                quoting.push(Quoting::None);
+                length += 1;
+            }
+            (Quoting::None, '#') if text.is_empty() || text.ends_with(char::is_whitespace) => {
+                length = rest.find('\n').unwrap_or(rest.len())
+            }
+            (Quoting::None, '(') => quoting.push(Quoting::None),
+            (Quoting::None, ')') if quoting.len() > 1 => drop(quoting.pop()),
+            (Quoting::None, '\'') => quoting.push(Quoting::Single),
+            (Quoting::None, '"') => quoting.push(Quoting::Double),
+            _ => {}
+        }
+        text += &rest[..length];
+        at += length;
+        for (delimiter, was_quoted) in documents.extract_if(.., |_| state == Quoting::None && character == '\n') {
+            for line in script[at..].split_inclusive('\n') {
+                at += line.len();
+                if line.trim() == delimiter {
+                    text += line;
+                    break;
+                }
+                let escapes = ["\\", "$", "`"].map(|special| (special, format!("\\{special}")));
+                text += &replace_words(line, &[references, if was_quoted { &escapes } else { &[] }].concat());
+            }
+        }
+    }
+    text
+}
+
+/// Whether a value is there as a whole. `1.2` stands in `v1.2`, and not in `11.2` or `1.2.3`.
+fn stands_at(text: &str, start: usize, value: &str) -> bool {
+    let Some(after) = text[start..].strip_prefix(value).filter(|_| !value.is_empty()) else { return false };
+    let continues = |edge: Option<char>, beyond: &mut dyn Iterator<Item = char>| match (edge, beyond.next()) {
+        (Some(edge), Some('.')) if edge.is_numeric() => beyond.next().is_some_and(char::is_numeric),
+        (Some(edge), Some(next)) if edge.is_numeric() && value.contains('.') => next.is_numeric(),
+        (Some(edge), Some(next)) => edge.is_alphanumeric() && next.is_alphanumeric(),
+        _ => false,
+    };
+    !continues(value.chars().next(), &mut text[..start].chars().rev())
+        && !continues(value.chars().next_back(), &mut after.chars())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    fn output(script: &str, arguments: &[&str]) -> String {
+        String::from_utf8(Command::new("bash").args(["-c", script, "test"]).args(arguments).output().unwrap().stdout)
+            .unwrap()
+    }
+
+    #[test]
+    fn a_value_reaches_bash_as_data_wherever_it_stood() {
+        let hostile = "a  'b' \"c\" $(echo d) `echo e` * \\; f";
+        for script in [
+            "printf '%s\\n' VALUE pre-VALUE.txt",
+            "printf '%s\\n' \"it is VALUE\" 'it is VALUE too' # don't VALUE",
+            "printf '%s\\n' \"$(printf %s 'x VALUE' VALUE) \\\" VALUE\"",
+            "cat <<EOF\nit's VALUE $((1 + 1))\nEOF\nprintf %s VALUE",
+            "printf %s \"$(cat <<'EOF'\nit's VALUE, $HOME `a` \\n\nEOF\n)\"",
+            "cat <<< VALUE",
+        ] {
+            let (rewritten, arguments) = with_arguments(script, &[("VALUE", "{{name}}".into())]);
+            assert_eq!(arguments, ["{{name}}"]);
+            assert_eq!(output(&rewritten, &[hostile]), output(script, &[]).replace("VALUE", hostile), "{rewritten}");
+        }
+    }
+
+    #[test]
+    fn a_value_is_replaced_only_where_it_stands_whole() {
+        assert_eq!(replace_word("v1.2 11.2 1.2.3 1.2.md 1.2", "1.2", "X"), "vX 11.2 1.2.3 X.md X");
+        assert_eq!(replace_word("add adder re_add add.py", "add", "X"), "X adder re_X X.py");
+        assert_eq!(replace_word("python3 -3 33", "3", "X"), "python3 -X 33");
+    }
+}
