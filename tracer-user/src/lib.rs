@@ -17,6 +17,7 @@ mod http;
 mod insight;
 mod intent;
 mod judge;
+mod keys;
 mod mounts;
 mod paths;
 mod present;
