@@ -9,6 +9,18 @@ FROM read_parquet(
   [trace || '/' || name || '.parquet' FOR trace IN traces()], union_by_name = true, hive_partitioning = false
 );
 
+CREATE OR REPLACE MACRO trace_manifests() AS TABLE
+SELECT * REPLACE (make_timestamptz(start_ts) AS start_ts, make_timestamptz(end_ts) AS end_ts)
+FROM read_json(
+  [trace || '/manifest.json' FOR trace IN traces()], format = 'unstructured', hive_partitioning = false,
+  columns = {
+    session_id: 'VARCHAR', start_ts: 'BIGINT', end_ts: 'BIGINT', command: 'VARCHAR[]', cwd: 'VARCHAR',
+    workspace: 'VARCHAR', exit_code: 'INTEGER', signal: 'INTEGER', complete: 'BOOLEAN', imported: 'BOOLEAN',
+    parent: 'STRUCT(session VARCHAR, step BIGINT)'
+  }
+);
+
+-- The views. For pushed traces, fleet.sql takes the place of all above.
 CREATE OR REPLACE VIEW execs AS FROM trace_table('execs');
 CREATE OR REPLACE VIEW files AS FROM trace_table('files');
 CREATE OR REPLACE VIEW net AS FROM trace_table('net');
@@ -33,21 +45,10 @@ CREATE OR REPLACE VIEW totals AS FROM trace_table('totals');
 -- One row for each session: its manifest and its totals.
 CREATE OR REPLACE VIEW sessions AS
 SELECT
-  session_id,
-  make_timestamptz(manifest.start_ts) AS start_ts,
-  make_timestamptz(manifest.end_ts) AS end_ts,
-  manifest.* EXCLUDE (session_id, start_ts, end_ts, parent),
+  session_id, start_ts, end_ts, command, cwd, workspace, exit_code, signal, complete, imported,
   totals.* EXCLUDE (session_id, seq, ts),
-  manifest.parent
-FROM read_json(
-  [trace || '/manifest.json' FOR trace IN traces()], format = 'unstructured', hive_partitioning = false,
-  columns = {
-    session_id: 'VARCHAR', start_ts: 'BIGINT', end_ts: 'BIGINT', command: 'VARCHAR[]', cwd: 'VARCHAR',
-    workspace: 'VARCHAR', exit_code: 'INTEGER', signal: 'INTEGER', complete: 'BOOLEAN', imported: 'BOOLEAN',
-    parent: 'STRUCT(session VARCHAR, step BIGINT)'
-  }
-) manifest
-JOIN totals USING (session_id);
+  manifest.* EXCLUDE (session_id, start_ts, end_ts, command, cwd, workspace, exit_code, signal, complete, imported)
+FROM trace_manifests() manifest JOIN totals USING (session_id);
 
 -- Each run that set out to execute tests, with its step.
 CREATE OR REPLACE VIEW test_runs AS

@@ -45,7 +45,7 @@ pub fn parse_url(text: &str) -> Result<Uri, &'static str> {
     }
 }
 
-fn is_loopback(url: &Uri) -> bool {
+pub fn is_loopback(url: &Uri) -> bool {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }

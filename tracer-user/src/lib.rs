@@ -13,6 +13,7 @@ mod control;
 mod correlate;
 mod disk;
 mod evidence;
+mod fleet;
 mod http;
 mod insight;
 mod intent;

@@ -7,7 +7,7 @@ use xshell::{Shell, cmd};
 
 use crate::layout;
 use crate::setup::system::{self, Need};
-use crate::setup::{install_once, link, node, python};
+use crate::setup::{conda, install_once, link, node, python};
 
 const PROGRAMS: &[Need] = &[
     // The harness gives agents a PATH of system directories, so a pytest elsewhere is of no use.
@@ -22,6 +22,7 @@ const PROGRAMS: &[Need] = &[
     ("groff", "groff-base"),
     ("/usr/bin/go", "golang-go"),
     ("ip", "iproute2"),
+    ("java", "default-jre-headless"),
     ("jq", "jq"),
     ("make", "make"),
     ("node", "nodejs"),
@@ -34,6 +35,8 @@ const PROGRAMS: &[Need] = &[
     ("unshare", "util-linux"),
 ];
 const DUCKDB: &str = "duckdb-cli==1.5.6";
+const SEAWEEDFS: &str = "4.18";
+const PYSPARK: &str = "pyspark==4.2.1";
 const AGENTS: [&str; 6] = ["claude", "codex", "gemini", "langgraph", "mini", "opencode"];
 const PLAYWRIGHT: &str = "playwright-core@1.66.1";
 
@@ -52,6 +55,8 @@ pub fn run(sh: &Shell, cargo_test_args: &[OsString]) -> Result<()> {
 pub fn install_tools(sh: &Shell) -> Result<()> {
     system::require(sh, PROGRAMS)?;
     install_duckdb(sh)?;
+    conda::environment(sh, "seaweedfs", SEAWEEDFS)?;
+    python::environment(sh, "spark", &[PYSPARK])?;
     install_runners(sh)?;
     install_browser(sh)?;
     install_agents(sh)

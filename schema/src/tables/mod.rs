@@ -2,6 +2,7 @@
 
 mod column;
 mod control;
+mod fleet;
 mod manifest;
 mod rows;
 mod summaries;
@@ -10,6 +11,7 @@ mod values;
 
 pub use column::{ColumnError, ColumnInfo, Table};
 pub use control::*;
+pub use fleet::*;
 pub use manifest::*;
 pub use rows::*;
 pub use summaries::*;
@@ -18,6 +20,10 @@ pub use values::*;
 
 /// DuckDB's views over the tables.
 pub const VIEWS: &str = include_str!("../../views.sql");
+/// What points those at pushed traces.
+pub const FLEET_MACROS: &str = include_str!("../../fleet.sql");
+/// Spark's versions of the views that are more than a table.
+pub const SPARK_VIEWS: &str = include_str!("../../spark.sql");
 
 /// Every table of a trace.
 pub const TABLES: &[TableInfo] = &[
@@ -51,7 +57,7 @@ pub struct TableInfo {
 }
 
 impl TableInfo {
-    const fn of<T: Table>() -> Self {
+    pub const fn of<T: Table>() -> Self {
         Self { name: T::NAME, description: T::DESCRIPTION, columns: T::columns, schema: T::schema }
     }
 }

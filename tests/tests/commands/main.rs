@@ -13,6 +13,7 @@ mod diff;
 mod doctor;
 mod duckdb;
 mod failures;
+mod fleet;
 mod forks;
 mod formats;
 mod guard;

@@ -4,6 +4,7 @@ mod attach;
 mod check;
 mod checkout;
 mod claims;
+mod compact;
 mod completions;
 mod contract;
 mod demo;
@@ -18,6 +19,7 @@ mod list;
 mod mcp;
 mod merge;
 mod orders;
+mod push;
 mod recording;
 mod replay;
 mod reporting;
@@ -81,6 +83,8 @@ enum Command {
     Merge(merge::Merge),
     Replay(replay::Replay),
     Sql(sql::Sql),
+    Push(push::Push),
+    Compact(compact::Compact),
     Export(export::Export),
     Gc(gc::Gc),
     Claims(claims::Claims),
@@ -135,6 +139,8 @@ impl Command {
             Self::Checkout(command) => reading().and_then(|()| command.execute()),
             Self::Undo(command) => reading().and_then(|()| command.execute()),
             Self::Sql(command) => reading().and_then(|()| command.execute()),
+            Self::Push(command) => reading().and_then(|()| command.execute()),
+            Self::Compact(command) => reading().and_then(|()| command.execute()),
             Self::Fork(command) => command.execute(),
             Self::Merge(command) => reading().and_then(|()| command.execute()),
             Self::Completions(command) => command.execute(),

@@ -19,6 +19,7 @@ pub use forks::{ForkRecord, fork_place};
 pub use gc::{Limits, Stored};
 pub use journal::{Journal, JournalReader, JournalState, Part};
 pub use merge::Row;
+pub use panics::decoding;
 pub use redaction::{MARKER as REDACTED, drop_tool_output, redact_entry, redact_value, redacted};
 pub use requests::Requests;
 pub use sessions::{

@@ -189,7 +189,7 @@ fn path_of<T: Table>(directory: &Path) -> PathBuf {
     path_named(directory, T::NAME)
 }
 
-fn path_named(directory: &Path, table: &str) -> PathBuf {
+pub fn path_named(directory: &Path, table: &str) -> PathBuf {
     directory.join(table).with_extension(EXTENSION)
 }
 

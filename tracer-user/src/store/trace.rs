@@ -69,6 +69,11 @@ impl Trace {
         tables::check_rows(&self.directory)
     }
 
+    /// For copying a table as it is.
+    pub fn table_file(&self, table: &str) -> PathBuf {
+        tables::path_named(&self.directory, table)
+    }
+
     pub fn iter<T: Table>(&self) -> anyhow::Result<impl Iterator<Item = anyhow::Result<T>> + use<T>> {
         tables::read(&self.directory)
     }

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod checkpoints;
+mod fleet;
 mod forks;
 mod import;
 mod latency;
@@ -50,6 +51,7 @@ const MEASUREMENTS: &[(&str, Measure)] = &[
     ("flat-out", capacity::flat_out),
     ("memory", capacity::memory),
     ("sessions", sessions::sessions),
+    ("fleet", fleet::fleet),
     ("verify", verify::verify),
     ("checkpoints", checkpoints::checkpoints),
     ("page", page::page),

@@ -17,7 +17,7 @@ const EVENTS: u64 = 1_000_000;
 const COPY_LIMIT: u64 = 100_000;
 
 pub fn sessions(site: &Site) -> Result<Vec<Row>> {
-    let (trace, home) = (record(site)?, site.vacant("many-sessions")?);
+    let (trace, home) = (record(site, EVENTS)?, site.vacant("many-sessions")?);
     for number in 0..SESSIONS {
         let id = format!("{number:016x}");
         copy(&trace.directory, &home.join("sessions").join(&id), &id)?;
@@ -42,12 +42,12 @@ pub fn sessions(site: &Site) -> Result<Vec<Row>> {
     [(&["list"][..], "under 1 s"), (&["stats"], "under 1 s"), (&query, "")].into_iter().map(row).collect()
 }
 
-/// One session, in which some steps fail, some edit and one opens a great many files.
-fn record(site: &Site) -> Result<Trace> {
+/// One session, in which some steps fail, some edit and one opens this many files.
+pub fn record(site: &Site, events: u64) -> Result<Trace> {
     let load = words![std::env::current_exe()?, "bench-load", "open", site.small_files()?, site.vacant("opened")?];
     let load: Vec<_> = load.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
     let step = |number: usize| match number % 4 {
-        _ if number == 0 => json!({"shell": format!("{} --count {EVENTS}", load.join(" "))}),
+        _ if number == 0 => json!({"shell": format!("{} --count {events}", load.join(" "))}),
         0 => json!({"shell": format!("ls notes/missing-{number}")}),
         1 => json!({"write": {"path": format!("notes/{number}.txt"), "content": "A note.\n"}}),
         2 => json!({"read": format!("notes/{}.txt", number - 1)}),
@@ -61,7 +61,7 @@ fn record(site: &Site) -> Result<Trace> {
     site.time(&words![site.deeds, "run", "--out", out, "--log", log, "--", "python3", agent, script, log])?;
     site.vacant("work/notes")?;
     let trace = Trace::latest(site)?;
-    ensure!(trace.events()? >= EVENTS, "the session has too few events");
+    ensure!(trace.events()? >= events, "the session has too few events");
     Ok(trace)
 }
 

@@ -1,6 +1,7 @@
 //! Installs what the tasks need and the machine lacks: into `target/tools`, or else as a system package.
 
 pub mod bpf_toolchain;
+pub mod conda;
 pub mod node;
 pub mod python;
 pub mod system;

@@ -2,13 +2,14 @@
 
 use std::io::{BufRead, BufReader, ErrorKind, IsTerminal, Read, Seek, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, bail};
 use nix::sys::signal::{SigSet, Signal};
 use tempfile::TempDir;
 
+use crate::fleet::Snapshot;
 use crate::insight::{Traces, views};
 use crate::present::inert;
 use crate::store;
@@ -23,6 +24,8 @@ const SIGNS_OF_DAMAGE: &[&str] = &[
     "Could not read enough bytes",
     "Invalid unicode",
     "ZSTD",
+    "No magic bytes",
+    "too small to be a Parquet file",
     "INTERNAL Error",
 ];
 
@@ -45,6 +48,17 @@ impl DuckDb {
         store::write_empty_trace(scratch.path())?;
         let all = [&[scratch.path().to_owned()], traces].concat();
         let sql = views(&Traces::These(&all[..1]))? + &Traces::These(&all).macro_sql()?;
+        Self::starting_with(&sql, scratch, format_flag)
+    }
+
+    pub fn over_pushed(root: &Path, format_flag: Option<&str>) -> anyhow::Result<Self> {
+        let scratch = tempfile::tempdir().context("cannot make a temporary directory; check TMPDIR")?;
+        Snapshot::write_empty(scratch.path(), |_| true)?;
+        let sql = views(&Traces::PushedTo(scratch.path()))? + &Traces::PushedTo(root).macro_sql()?;
+        Self::starting_with(&sql, scratch, format_flag)
+    }
+
+    fn starting_with(sql: &str, scratch: TempDir, format_flag: Option<&str>) -> anyhow::Result<Self> {
         let path = scratch.path().join("views.sql");
         std::fs::write(&path, sql).with_context(|| format!("cannot write {}", path.display()))?;
 

@@ -1,6 +1,7 @@
 //! `deeds sql`
 
 mod duckdb;
+mod pushed;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -8,6 +9,7 @@ use std::process::ExitCode;
 
 use self::duckdb::DuckDb;
 use super::{BAD_INPUT, print, print_to_stderr, report_damage};
+use crate::fleet::Location;
 use crate::insight::{Traces, views};
 use crate::session::{self, Survey};
 use crate::store::{self, Trace};
@@ -24,9 +26,15 @@ pub struct Sql {
     /// Query only this trace: a directory, or a session id or its prefix; repeatable
     #[arg(long = "trace", value_name = "TRACE")]
     traces: Vec<PathBuf>,
+    /// Query what `deeds push` uploaded to s3://BUCKET/PREFIX, file:///DIRECTORY or a directory
+    #[arg(long, value_name = "URL", conflicts_with = "traces")]
+    from: Option<Location>,
     /// Print the SQL that creates the views, for any other client of DuckDB
     #[arg(long, conflicts_with_all = ["query", "json", "csv"])]
     print_views: bool,
+    /// Print those views for Spark instead
+    #[arg(long, requires = "print_views", requires = "from", conflicts_with_all = ["query", "json", "csv", "traces"])]
+    spark: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -37,6 +45,9 @@ pub struct Sql {
 
 impl Sql {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
+        if let Some(location) = &self.from {
+            return self.execute_on_pushed(location);
+        }
         let directories = store::locate_all(&self.traces)?;
         let readable = passing(&directories, Trace::check_footers);
         if !self.traces.is_empty() && readable.is_empty() {
@@ -68,7 +79,11 @@ impl Sql {
     }
 
     fn duckdb(&self, traces: &[PathBuf]) -> anyhow::Result<DuckDb> {
-        DuckDb::over(traces, self.json.then_some("-json").or(self.csv.then_some("-csv")))
+        DuckDb::over(traces, self.format_flag())
+    }
+
+    fn format_flag(&self) -> Option<&'static str> {
+        self.json.then_some("-json").or(self.csv.then_some("-csv"))
     }
 }
 

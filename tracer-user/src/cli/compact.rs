@@ -1,0 +1,31 @@
+//! `deeds compact`
+
+use std::process::ExitCode;
+
+use super::{BAD_INPUT, print, print_json, print_to_stderr};
+use crate::fleet::{self, Location, Remote};
+use crate::present::inert;
+use crate::text::counted;
+
+/// Merge the small files of pushed traces, so that queries are fast
+///
+/// It leaves one file for each table, day and host. Pushes and queries can go on meanwhile, and it can be repeated after
+/// any failure.
+#[derive(clap::Args)]
+pub struct Compact {
+    /// What `deeds push` was given: s3://BUCKET/PREFIX, file:///DIRECTORY or a directory
+    url: Location,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Compact {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let done = fleet::compact(&Remote::open(&self.url)?)?;
+        done.errors.iter().for_each(|error| print_to_stderr(&format!("deeds: {}\n", inert(error))));
+        let summary = format!("wrote {} and removed {}\n", counted(done.files_written, "file"), done.files_removed);
+        if self.json { print_json(&done) } else { print(&summary) }?;
+        Ok(if done.errors.is_empty() { ExitCode::SUCCESS } else { BAD_INPUT.into() })
+    }
+}

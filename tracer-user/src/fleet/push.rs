@@ -1,0 +1,73 @@
+//! Uploading a trace as a batch of one session.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use anyhow::Context;
+use deeds_schema::{Manifest, PushedSession, TABLES};
+
+use super::catalogue::{self, Contents};
+use super::layout::{Batch, SESSIONS, day_prefix};
+use super::{Host, Remote};
+use crate::session;
+use crate::store::{TableWriter, Trace};
+
+pub struct Pusher<'a> {
+    remote: &'a Remote,
+    host: Host,
+    /// The sessions that are there from any host, for each date that has been looked up.
+    present: HashMap<String, HashSet<String>>,
+}
+
+pub enum Outcome {
+    Pushed { bytes: u64 },
+    AlreadyThere,
+    Damaged(anyhow::Error),
+}
+
+impl<'a> Pusher<'a> {
+    pub fn new(remote: &'a Remote, host: Host) -> Self {
+        Self { remote, host, present: HashMap::new() }
+    }
+
+    /// The trace is a finished one. An error is the destination's, and would meet the next trace too.
+    pub fn push(&mut self, directory: &Path, manifest: &Manifest) -> anyhow::Result<Outcome> {
+        let remote = self.remote;
+        let batch = match Batch::of_session(manifest, &self.host) {
+            Ok(batch) => batch,
+            Err(error) => return Ok(Outcome::Damaged(error.context(format!("cannot push {}", directory.display())))),
+        };
+        let present = self.present_on(&batch.partition.date)?;
+        if present.contains(&batch.id) {
+            return Ok(Outcome::AlreadyThere);
+        }
+        // One table that cannot be read would fail everybody's queries.
+        let trace = match session::open(directory).and_then(|trace| trace.check_rows().map(|()| trace)) {
+            Ok(trace) => trace,
+            Err(error) => return Ok(Outcome::Damaged(error)),
+        };
+        let bytes = upload(remote, &trace, &batch)?;
+        present.insert(batch.id);
+        Ok(Outcome::Pushed { bytes })
+    }
+
+    /// To overlook a session costs only an upload, since it is read from one batch alone.
+    fn present_on(&mut self, date: &str) -> anyhow::Result<&mut HashSet<String>> {
+        if !self.present.contains_key(date) {
+            let batches = catalogue::list(self.remote, &day_prefix(SESSIONS, date))?.into_iter().map(|(it, _)| it);
+            let (single, merged): (Vec<_>, Vec<_>) = batches.partition(|batch| batch.generation == 0);
+            let merged = Contents::fetch(self.remote, &merged)?.into_iter().flatten().flatten();
+            let sessions = single.into_iter().map(|batch| batch.id).chain(merged.flat_map(|it| it.sessions));
+            self.present.insert(date.into(), sessions.collect());
+        }
+        Ok(self.present.entry(date.into()).or_default())
+    }
+}
+
+fn upload(remote: &Remote, trace: &Trace, batch: &Batch) -> anyhow::Result<u64> {
+    let scratch = tempfile::tempdir().context("cannot make a temporary directory; check TMPDIR")?;
+    TableWriter::write_all(scratch.path(), &batch.id, [PushedSession::from(&trace.manifest)])?;
+    let row = Trace::unchecked(scratch.path(), Manifest::default()).table_file(SESSIONS);
+    let tables: Vec<_> = TABLES.iter().map(|table| (trace.table_file(table.name), batch.key(table.name))).collect();
+    Ok(remote.upload_missing(&tables)? + remote.upload_missing(&[(row, batch.key(SESSIONS))])?)
+}
