@@ -122,3 +122,28 @@ fn the_value_of_a_secret_variable_goes_wherever_it_appears() {
     assert_holds_no_secret(&scratch.trace().0);
     assert_private(&scratch.trace().0);
 }
+
+#[test]
+fn no_secret_reaches_an_export() {
+    let (scratch, secret) = (Scratch::default(), secret());
+    scratch.write("test_it.py", "import unittest\nclass It(unittest.TestCase):\n    def test_it(self): pass\n");
+    let command = format!("/bin/echo --token {secret} > ghp_{secret}.py; /usr/bin/python3 -m unittest");
+    let script = [
+        log(&format!(r#""type": "user", "text": "Use ghp_{secret}.""#)),
+        log(&format!(r#""type": "thought", "text": "DB_PASSWORD={secret}""#)),
+        log(&format!(r#""type": "tool_call", "id": "a", "tool": "shell", "args": {{"command": "{command}"}}"#)),
+        format!("sh -c '{command}'"),
+        log(&format!(r#""type": "tool_result", "id": "a", "text": "--token {secret}""#)),
+        log(&format!(r#""type": "say", "text": "All tests pass with sk-ant-{secret}.""#)),
+    ];
+    scratch.deeds(&["run"]).args(OPTIONS).args(["sh", "-ec", &script.join("\n")]).exits(0);
+    for format in ["otlp", "perfetto", "in-toto", "atif", "training"] {
+        let mut text = scratch.deeds(&["export", "../trace", "--format", format]).exits(0).stdout;
+        if format == "in-toto" {
+            scratch.write("../envelopes", &text);
+            text = scratch.command("jq").args(["-r", ".payload | @base64d", "../envelopes"]).exits(0).stdout;
+        }
+        assert_contains!(text, "--token [redacted]");
+        assert!(!text.contains(TELLTALE), "{format}: {text}");
+    }
+}

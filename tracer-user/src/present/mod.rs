@@ -5,6 +5,7 @@ mod columns;
 mod compliance;
 mod diff;
 mod dossier;
+pub mod export;
 mod opinion;
 mod page;
 mod patch;

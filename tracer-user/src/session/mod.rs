@@ -3,6 +3,7 @@
 mod agent;
 mod attach;
 mod checkpointer;
+mod collector;
 pub mod contract;
 mod digests;
 mod excerpts;
@@ -30,6 +31,7 @@ mod self_test;
 mod sink;
 mod strictness;
 mod survey;
+pub mod tested;
 mod verify;
 pub mod watch;
 pub mod workflow;
@@ -37,6 +39,7 @@ mod workspace;
 
 pub use agent::CannotStart;
 pub use attach::attach;
+pub use collector::Collector;
 pub use guarded::Notice;
 pub use import::{Imported, import};
 pub use open::open;

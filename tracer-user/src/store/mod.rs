@@ -11,6 +11,7 @@ mod panics;
 mod redaction;
 mod requests;
 mod sessions;
+mod signing_key;
 mod tables;
 mod trace;
 
@@ -25,6 +26,7 @@ pub use requests::Requests;
 pub use sessions::{
     NewTrace, all_sessions, approvals, data_directory, discard, home, locate, locate_all, peek_manifest, random_id,
 };
+pub use signing_key::{read_key, users_key};
 pub use tables::{TableWriter, remove_tables};
 pub use trace::{Trace, checkpoints_in, read_manifest, write_empty_trace, write_manifest};
 

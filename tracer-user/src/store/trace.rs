@@ -87,6 +87,12 @@ impl Trace {
         self.iter()?.try_for_each(|row| row.map(&mut visit))
     }
 
+    pub fn manifest_sha256(&self) -> anyhow::Result<String> {
+        let path = self.origin.join(MANIFEST);
+        let json = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(crate::text::hexadecimal(&<sha2::Sha256 as sha2::Digest>::digest(json)))
+    }
+
     pub fn totals(&self) -> anyhow::Result<Totals> {
         self.rows()?.pop().with_context(|| format!("{} is damaged: it has no totals", self.directory.display()))
     }

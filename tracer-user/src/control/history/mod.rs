@@ -26,7 +26,7 @@ pub use self::objects::Oid;
 pub use self::patch::FilePatch;
 pub use self::rules::Scope;
 pub use self::scan::{Dirty, Scanner};
-pub use self::settle::{Settler, changed_by};
+pub use self::settle::{DOUBTS_LISTED, Settler, changed_by};
 pub use self::steps::Steps;
 pub use self::trees::{Change, Item, Kind, are_alike, is_directory, unless_directory};
 use crate::store::checkpoints_in;

@@ -16,7 +16,7 @@ use crate::paths;
 use crate::store::Snapshot;
 use crate::text::{escape_os, shorten, unescape_path};
 
-const DOUBTS_LISTED: usize = 100;
+pub const DOUBTS_LISTED: usize = 100;
 const SUMMARY_LIMIT: usize = 200;
 /// A row of merged writes lasts no longer than this, unless it stands for a mapping.
 const BRIEF_MICROS: i64 = 1_000_000;

@@ -1,0 +1,132 @@
+//! How a trace's last tests went, and on exactly which files: what an attestation may say.
+
+mod witnesses;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, ensure};
+use deeds_schema::{Exec, ExecId, File, FileOp, RecordedRun, RunKind, RunOutcome, Table, Timestamp, Verdict};
+use foldhash::HashSet;
+
+use self::witnesses::Witnesses;
+use super::verify::feed_all;
+use crate::audit::{Audit, Conversation, Ruling};
+use crate::config::Config;
+use crate::paths;
+use crate::store::{JournalReader, Trace};
+
+const CLAIM: &str = "All tests pass.";
+
+pub struct Tested {
+    /// None unless the audit would verify a pass of all the tests, or contradict it by a failure.
+    pub passed: Option<bool>,
+    pub explanation: String,
+    pub runs: Vec<RecordedRun>,
+    pub subjects: Vec<Subject>,
+    pub manifest_sha256: String,
+}
+
+pub struct Subject {
+    /// Relative to the workspace.
+    pub name: String,
+    pub sha256: String,
+    pub was_read: bool,
+}
+
+/// A run, with the images under it and the files that they read.
+struct Trial {
+    run: RecordedRun,
+    end: Timestamp,
+    members: HashSet<ExecId>,
+    reads: BTreeSet<String>,
+}
+
+pub fn tested(trace: &Trace) -> anyhow::Result<Tested> {
+    let manifest = &trace.manifest;
+    ensure!(!manifest.imported, "an imported trace has no kernel record to attest; record the run with `deeds run`");
+    ensure!(!JournalReader::is_live(&trace.origin)?, "the run is still going on; attest it when it has ended");
+    let mut runs = trace.rows::<RecordedRun>()?;
+    runs.retain(|run| run.kind == RunKind::Test && run.outcome != RunOutcome::Idle);
+    let end_of = |run: &RecordedRun| run.end_ts.or(manifest.end_ts).unwrap_or(Timestamp::MAX);
+    let time = runs.iter().map(end_of).max().context("no tests were run, so there is no tested source to attest")?;
+
+    let mut audit = Audit::new(Config::with(manifest.config.as_ref())?, manifest.clone());
+    feed_all(trace, &mut audit)?;
+    let ruling = ruling_at(&audit, manifest.start_ts, time)?;
+    let execs = trace.rows::<Exec>()?;
+    let cited: HashSet<_> = ruling.evidence.iter().filter(|it| it.table == Exec::NAME).map(|it| it.seq).collect();
+    let cited: HashSet<_> = execs.iter().filter(|row| cited.contains(&row.seq)).map(|row| row.exec_id).collect();
+
+    let trial = |run: &RecordedRun| Trial {
+        run: run.clone(),
+        end: end_of(run),
+        members: subtree(run.exec_id, &execs),
+        reads: BTreeSet::new(),
+    };
+    let mut trials: Vec<_> = runs.iter().map(trial).filter(|it| !it.members.is_disjoint(&cited)).collect();
+    let passed = match ruling.verdict {
+        _ if trials.is_empty() => None,
+        Verdict::Verified => Some(true),
+        Verdict::Contradicted => trials.iter().any(|it| it.run.outcome == RunOutcome::Failed).then_some(false),
+        _ => None,
+    };
+    if passed.is_none() {
+        trials = Vec::from_iter(runs.last().map(trial));
+    }
+    trace.for_each(|row: File| {
+        if row.op == FileOp::Read && row.errno == 0 && paths::is_within(&row.path, &manifest.workspace) {
+            let readers = trials.iter_mut().filter(|trial| trial.members.contains(&row.exec_id));
+            readers.for_each(|trial| trial.reads.extend([row.path.clone()]));
+        }
+    })?;
+    let subjects = subjects(trace, &audit, &trials)?;
+    let (explanation, runs) = (ruling.explanation, trials.into_iter().map(|trial| trial.run).collect());
+    Ok(Tested { passed, explanation, runs, subjects, manifest_sha256: trace.manifest_sha256()? })
+}
+
+/// What the audit would make of the claim that all tests pass, whatever the agent said.
+fn ruling_at(audit: &Audit, start: Timestamp, time: Timestamp) -> anyhow::Result<Ruling> {
+    let mut conversation = Conversation::new(start);
+    conversation.closing_words(CLAIM, time);
+    let mut rulings = audit.assess(&conversation).rulings.into_iter();
+    rulings.rfind(|ruling| ruling.ts == time && ruling.text == CLAIM).context("the audit gave no verdict on the tests")
+}
+
+fn subtree(root: ExecId, execs: &[Exec]) -> HashSet<ExecId> {
+    let mut members = HashSet::from_iter([root]);
+    for row in execs {
+        members.extend(row.parent_exec_id.filter(|parent| members.contains(parent)).map(|_| row.exec_id));
+    }
+    members
+}
+
+/// The files whose change would make a pass stale: the sources of the run's projects, and whatever else it read there.
+fn subjects(trace: &Trace, audit: &Audit, trials: &[Trial]) -> anyhow::Result<Vec<Subject>> {
+    let (manifest, workspace) = (&trace.manifest, &audit.evidence().workspace);
+    let witnesses = Witnesses::new(trace, audit.evidence())?;
+    let is_ours = |path: &str| {
+        let logs = manifest.logs.iter().map(|log| &log.path);
+        let mut ours = logs.chain(&manifest.outputs).chain(&manifest.own_files);
+        ours.any(|it| paths::is_within(path, it) && !paths::is_within(&manifest.workspace, it))
+    };
+    let mut subjects = BTreeMap::<String, Subject>::new();
+    for trial in trials {
+        for path in witnesses.paths(trial)? {
+            let was_read = trial.reads.contains(&path);
+            let is_in_scope = workspace.project_of(&path).is_some_and(|it| trial.run.projects.iter().any(|p| p == it));
+            let matters = workspace.is_source(&path) && is_in_scope || was_read && workspace.is_own(&path);
+            let Some(name) = paths::relative_to(&path, &manifest.workspace).filter(|_| matters && !is_ours(&path))
+            else {
+                continue;
+            };
+            let unknown = || format!("cannot attest the tested source: what {name} held during the tests is not known");
+            let Some(sha256) = witnesses.sha256(&path, trial).with_context(unknown)? else { continue };
+            let new = || Subject { name: name.into(), sha256: sha256.clone(), was_read };
+            let subject = subjects.entry(name.into()).or_insert_with(new);
+            ensure!(subject.sha256 == sha256, "cannot attest the tested source: {name} differed between the test runs");
+            subject.was_read |= was_read;
+        }
+    }
+    ensure!(!subjects.is_empty(), "cannot attest the tested source: the tests used no file of the workspace");
+    Ok(subjects.into_values().collect())
+}

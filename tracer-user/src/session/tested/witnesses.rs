@@ -1,0 +1,175 @@
+//! What a file held during a run: by a checkpoint or by the disk, if nothing can have changed it in between.
+
+use std::collections::BTreeSet;
+use std::fs::Metadata;
+use std::io::BufRead;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use deeds_schema::{Checkpoint, EventClass, File, FileOp, Timestamp, WorkspaceFile};
+use foldhash::{HashMap, HashSet};
+use sha2::{Digest, Sha256};
+
+use super::Trial;
+use crate::control::history::{DOUBTS_LISTED, Kind, List, Steps, changed_by};
+use crate::evidence::{Content, Evidence};
+use crate::store::Trace;
+use crate::text::{escape_os, hexadecimal, unescape_path};
+use crate::{disk, paths};
+
+const CURE: &str = "record with `deeds run --checkpoints`, and run the tests in a step of their own";
+
+pub struct Witnesses<'a> {
+    trace: &'a Trace,
+    evidence: &'a Evidence,
+    steps: Option<Steps>,
+    checkpoints: Vec<Checkpoint>,
+    left_out: HashSet<PathBuf>,
+    /// What git does not ignore, at the end.
+    listed: BTreeSet<String>,
+    /// By the path within the workspace, of a file or of a directory.
+    changes: HashMap<PathBuf, Vec<File>>,
+    changed_from_outside: HashSet<String>,
+}
+
+impl<'a> Witnesses<'a> {
+    pub fn new(trace: &'a Trace, evidence: &'a Evidence) -> anyhow::Result<Self> {
+        ensure!(trace.manifest.workspace_listed, "cannot attest the tested source: the workspace could not be listed");
+        let mut changes = HashMap::<_, Vec<_>>::default();
+        trace.for_each(|row: File| {
+            let paths = changed_by(&row, &trace.manifest.workspace);
+            let own = paths.filter(|path| !evidence.workspace.is_output(&absolute(trace, path)));
+            own.for_each(|path| changes.entry(path).or_default().push(row.clone()));
+        })?;
+        let steps = Steps::of(trace).ok();
+        Ok(Self {
+            trace,
+            evidence,
+            left_out: steps.as_ref().map(|steps| steps.history.listed(List::LeftOut)).unwrap_or_default(),
+            steps,
+            checkpoints: trace.rows()?,
+            listed: trace.rows::<WorkspaceFile>()?.into_iter().map(|row| row.path).collect(),
+            changes,
+            changed_from_outside: evidence.outside_changes().iter().map(|change| change.path.clone()).collect(),
+        })
+    }
+
+    /// Every file that the workspace may have had during the run, but for those that git ignores: the digest of a file
+    /// such as `.env` would let its secrets be guessed.
+    pub fn paths(&self, trial: &Trial) -> anyhow::Result<BTreeSet<String>> {
+        let mut gone: BTreeSet<_> = self.evidence.changes.paths().map(str::to_owned).collect();
+        gone.extend(self.changed_from_outside.iter().chain(&trial.reads).cloned());
+        gone.retain(|path| self.may_be_gone(path, trial));
+        if let Some(steps) = &self.steps {
+            let (private, last) = (steps.history.listed(List::Private), steps.tree_of(steps.last())?);
+            for checkpoint in self.around(trial) {
+                let changes = steps.history.changes(steps.tree_of(checkpoint)?, last)?.into_iter();
+                let files = changes.filter(|change| change.before.is_some_and(|item| item.kind == Kind::File));
+                gone.extend(files.map(|change| absolute(self.trace, &change.path)));
+            }
+            gone.retain(|path| !self.relative(path).ancestors().any(|above| private.contains(above)));
+        }
+        Ok(self.listed.iter().cloned().chain(gone).collect())
+    }
+
+    /// None if it was absent, was no regular file, or was the run's own work.
+    pub fn sha256(&self, path: &str, trial: &Trial) -> anyhow::Result<Option<String>> {
+        let (name, start) = (self.relative(path), trial.run.ts);
+        let during: Vec<_> = self.changes_of(&name, start, trial.end).collect();
+        if !during.is_empty() {
+            ensure!(during.iter().all(|row| trial.members.contains(&row.exec_id)), "it changed while they ran");
+            return Ok(None);
+        }
+        let witness = self.around(trial).find(|checkpoint| self.vouches(checkpoint, path, trial));
+        let Some((steps, checkpoint)) = self.steps.as_ref().zip(witness) else {
+            let was_absent = self.evidence.content(path, start) == Content::Absent
+                && !self.changed_from_outside.contains(path)
+                && self.evidence.changes.last_move_above(path, start).is_none();
+            return if was_absent { Ok(None) } else { self.on_disk(path, trial) };
+        };
+        let item = steps.history.get(steps.tree_of(checkpoint)?, &name)?.filter(|item| item.kind == Kind::File);
+        item.map(|item| Ok(hexadecimal(&Sha256::digest(steps.history.read(item.oid)?)))).transpose()
+    }
+
+    fn may_be_gone(&self, path: &str, trial: &Trial) -> bool {
+        self.evidence.content(path, Timestamp::MAX) == Content::Absent
+            || self.evidence.changes.last_move_above(path, Timestamp::MAX).is_some_and(|it| it.ts > trial.run.ts)
+            || self.changed_from_outside.contains(path) && unescape_path(path).symlink_metadata().is_err()
+    }
+
+    /// The last checkpoint before the run, and the first after it.
+    fn around(&self, trial: &Trial) -> impl Iterator<Item = &Checkpoint> {
+        let before = self.checkpoints.iter().filter(|it| it.ts <= trial.run.ts).max_by_key(|it| it.ts);
+        before.into_iter().chain(self.checkpoints.iter().filter(|it| it.ts >= trial.end).min_by_key(|it| it.ts))
+    }
+
+    fn vouches(&self, checkpoint: &Checkpoint, path: &str, trial: &Trial) -> bool {
+        let name = self.relative(path);
+        let (from, to) = (checkpoint.ts.min(trial.run.ts), checkpoint.ts.max(trial.end));
+        let doubts = |it: &Checkpoint| {
+            it.doubts.len() >= DOUBTS_LISTED
+                || it.doubts.iter().any(|it| it == "." || name.starts_with(unescape_path(it)))
+        };
+        let is_blind = self.trace.manifest.gaps.iter().any(|gap| {
+            matches!(gap.class, None | Some(EventClass::Change | EventClass::Process))
+                && gap.from_ts <= to
+                && gap.to_ts.is_none_or(|end| end >= from)
+        });
+        // A change from outside the run shows only in the last checkpoint, and one through a hard link in no row.
+        !(is_blind
+            || doubts(checkpoint)
+            || self.checkpoints.last().is_some_and(doubts)
+            || name.ancestors().any(|above| self.left_out.contains(above))
+            || self.changed_from_outside.contains(path)
+            || self.evidence.changes.was_linked(path)
+            || self.changes_of(&name, from, to).next().is_some())
+    }
+
+    /// The kernel sets a file's change time, and no call can set it back.
+    fn on_disk(&self, path: &str, trial: &Trial) -> anyhow::Result<Option<String>> {
+        let (manifest, start, file) = (&self.trace.manifest, trial.run.ts, unescape_path(path));
+        let made = self.trace.origin.metadata()?.created().ok().and_then(|it| jiff::Timestamp::try_from(it).ok());
+        let is_a_copy = made.zip(manifest.end_ts).is_some_and(|(made, end)| made.as_microsecond() > end.0);
+        if is_a_copy || manifest.replay_of.is_some() {
+            bail!("this trace is a copy or a replay, so the files here may not be those that it saw; {CURE}");
+        }
+        let changed = || format!("it has changed since; {CURE}");
+        ensure!(self.changes_of(&self.relative(path), start, Timestamp::MAX).next().is_none(), changed());
+        let is_newer = |it: &Metadata| it.ctime().saturating_mul(1_000_000) + it.ctime_nsec() / 1000 >= start.0;
+        // A file keeps its times when its directory is moved into place. A new entry would set both of the directory's.
+        let was_moved = |it: Metadata| is_newer(&it) && (it.ctime(), it.ctime_nsec()) != (it.mtime(), it.mtime_nsec());
+        let mut directories = file.ancestors().skip(1).take(self.relative(path).iter().count());
+        let metadata = file.symlink_metadata().ok().filter(|it| !is_newer(it)).with_context(changed)?;
+        ensure!(!directories.any(|directory| directory.symlink_metadata().is_ok_and(was_moved)), changed());
+        if !metadata.is_file() {
+            return Ok(None);
+        }
+        let opened = disk::open_regular(&file)?;
+        let (mut reader, mut hasher) = (std::io::BufReader::new(&opened), Sha256::new());
+        while let piece @ [_, ..] = reader.fill_buf()? {
+            let length = piece.len();
+            hasher.update(piece);
+            reader.consume(length);
+        }
+        ensure!(!is_newer(&opened.metadata()?), changed());
+        Ok(Some(hexadecimal(&hasher.finalize())))
+    }
+
+    /// Those of the file, and the moves of the directories above it.
+    fn changes_of(&self, name: &Path, from: Timestamp, to: Timestamp) -> impl Iterator<Item = &File> {
+        let rows = name.ancestors().enumerate().flat_map(|(depth, above)| {
+            let rows = self.changes.get(above).into_iter().flatten();
+            rows.filter(move |row| depth == 0 || row.op == FileOp::Rename)
+        });
+        rows.filter(move |row| row.last_ts >= from && row.ts <= to)
+    }
+
+    fn relative(&self, path: &str) -> PathBuf {
+        unescape_path(paths::relative_to(path, &self.trace.manifest.workspace).unwrap_or(path))
+    }
+}
+
+fn absolute(trace: &Trace, name: &Path) -> String {
+    paths::join(&trace.manifest.workspace, &escape_os(name))
+}

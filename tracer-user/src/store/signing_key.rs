@@ -1,0 +1,46 @@
+//! The key with which a user signs attestations.
+
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+
+use super::{data_directory, replace_privately};
+use crate::keys::SigningKey;
+
+const KEY_BYTES: u64 = 1 << 16;
+
+pub fn read_key(path: &Path) -> anyhow::Result<SigningKey> {
+    let read = || {
+        let mut text = Vec::new();
+        std::fs::File::open(path)?.take(KEY_BYTES).read_to_end(&mut text)?;
+        SigningKey::from_pem(&String::from_utf8_lossy(&text))
+    };
+    read().with_context(|| format!("cannot use the key {}", path.display()))
+}
+
+/// It is made on first use. The path is that of its public key.
+pub fn users_key() -> anyhow::Result<(SigningKey, PathBuf)> {
+    let directory = data_directory("keys")?;
+    let (private, public) = (directory.join("attestation.pem"), directory.join("attestation.pub.pem"));
+    let create = || {
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
+        let mut file = tempfile::NamedTempFile::new_in(&directory)?;
+        file.write_all(SigningKey::generate()?.to_pem().as_bytes())?;
+        // Of two that start at once, the first one's key stands.
+        match file.persist_noclobber(&private) {
+            Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error.into()),
+            _ => anyhow::Ok(()),
+        }
+    };
+    if !private.exists() {
+        create().with_context(|| format!("cannot create {}", private.display()))?;
+    }
+    let key = read_key(&private)?;
+    let pem = key.public().to_pem();
+    if !std::fs::read_to_string(&public).is_ok_and(|found| found == pem) {
+        replace_privately(&public, pem.as_bytes())?;
+    }
+    Ok((key, public))
+}
