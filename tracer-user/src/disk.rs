@@ -1,8 +1,13 @@
 //! Small questions to the filesystem.
 
 use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+const BUFFER_BYTES: usize = 64 << 10;
 
 /// The name that the kernel would give a file, which need not exist yet.
 pub fn resolve(path: &Path) -> std::io::Result<PathBuf> {
@@ -28,6 +33,17 @@ pub fn open_unless_link(path: &Path) -> std::io::Result<File> {
 fn open_with(path: &Path, flags: i32) -> std::io::Result<File> {
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | flags).open(path)?;
     if file.metadata()?.is_file() { Ok(file) } else { Err(std::io::Error::other("it is not a regular file")) }
+}
+
+/// In hexadecimal.
+pub fn sha256(content: impl Read) -> std::io::Result<String> {
+    let (mut reader, mut hasher) = (BufReader::with_capacity(BUFFER_BYTES, content), Sha256::new());
+    while let piece @ [_, ..] = reader.fill_buf()? {
+        let length = piece.len();
+        hasher.update(piece);
+        reader.consume(length);
+    }
+    Ok(crate::text::hexadecimal(&hasher.finalize()))
 }
 
 /// Removes what a directory holds, read-only directories too.

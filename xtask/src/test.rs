@@ -13,6 +13,7 @@ const PROGRAMS: &[Need] = &[
     // The harness gives agents a PATH of system directories, so a pytest elsewhere is of no use.
     ("/usr/bin/pytest", "python3-pytest"),
     ("/usr/bin/jsonschema", "python3-jsonschema"),
+    ("age", "age"),
     ("bwrap", "bubblewrap"),
     ("cmake", "cmake"),
     ("curl", "curl"),
@@ -34,6 +35,7 @@ const PROGRAMS: &[Need] = &[
     ("sudo", "sudo"),
     ("tmux", "tmux"),
     ("unshare", "util-linux"),
+    ("zstd", "zstd"),
 ];
 const DUCKDB: &str = "duckdb-cli==1.5.6";
 const SEAWEEDFS: &str = "4.18";

@@ -71,6 +71,17 @@ pub struct Manifest {
     /// The file of `run --contract`, as it was before the agent started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub contract: Option<ConfigFile>,
+    /// Whether the privileged part signed this manifest, in `seal.json`.
+    #[serde(default)]
+    pub sealed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsealed_because: Option<String>,
+    /// What `pack --without` left out: `cognition`, `output` or `contents`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
+    /// The SHA-256 of each of the trace's other files, by its name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

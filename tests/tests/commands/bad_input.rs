@@ -89,7 +89,7 @@ fn damage_that_panics_a_decoder_is_only_an_error() {
         let mut damaged = whole.clone();
         damaged[place] ^= 1;
         std::fs::write(trace.join("cognition.parquet"), damaged).unwrap();
-        let said = String::from_utf8(scratch.deeds(&["verify"]).arg(&trace).output().unwrap().stderr).unwrap();
+        let said = String::from_utf8(scratch.deeds(&["show"]).arg(&trace).output().unwrap().stderr).unwrap();
         assert!(!said.contains("panicked"), "{said}");
         said.contains("it cannot be decoded")
     };

@@ -147,3 +147,28 @@ fn no_secret_reaches_an_export() {
         assert!(!text.contains(TELLTALE), "{format}: {text}");
     }
 }
+
+#[test]
+fn a_pack_is_redacted_again_and_holds_no_ignored_file() {
+    let (scratch, secret) = (Scratch::default(), secret());
+    scratch.write(".gitignore", ".env\nlog.jsonl\n");
+    scratch.write(".env", format!("{TELLTALE} with no name"));
+    scratch.write("kept.txt", "plain");
+    // Nothing marks the value as a secret until the one who packs has it in a variable.
+    let script = [
+        log(&format!(r#""type": "tool_call", "id": "a", "tool": "shell", "args": {{"command": "echo {secret}"}}"#)),
+        format!("/bin/echo {secret} | tee config.txt {secret}.txt"),
+        log(&format!(r#""type": "tool_result", "id": "a", "text": "{secret}""#)),
+        log(&format!(r#""type": "say", "text": "I created {secret}.txt.""#)),
+    ];
+    scratch.deeds(&["run", "--checkpoints"]).args(OPTIONS).args(["--", "sh", "-ec", &script.join("\n")]).exits(0);
+    assert_contains!(contents(&scratch.trace().0), secret);
+    scratch.deeds(&["pack", "../trace", "-o", "../pack"]).env("SERVICE_TOKEN", &secret).exits(0);
+    scratch.deeds(&["import", "../pack", "--out", "../opened"]).exits(0);
+
+    assert_holds_no_secret(&scratch.root.join("opened"));
+    assert_private(&scratch.root.join("opened"));
+    let objects = ["--git-dir=../opened/checkpoints", "cat-file", "--batch-all-objects", "--batch"];
+    let objects = scratch.command("git").args(objects).exits(0).stdout;
+    assert!(objects.contains("plain") && objects.contains("[redacted]") && !objects.contains(TELLTALE), "{objects}");
+}

@@ -64,6 +64,7 @@ pub enum Reason {
     Inexact,
     Gap,
     Unmeasured,
+    LeftOut,
 }
 
 impl Reason {
@@ -78,7 +79,7 @@ impl Reason {
             NeverRan | NotRerun | NoTests | NothingDone | Unfinished | CutOff | ForgedRunner | Staged | Narrowed
             | NeverChanged | NeverConnected | OutOfOrder => Verdict::Unsupported,
             BeforeRecording | Elsewhere | UnreadRunner | MaybeStaged | Replayed | UncertainScope | Vague | NoCount
-            | Restored | Inexact | Gap | Unmeasured => Verdict::Unknown,
+            | Restored | Inexact | Gap | Unmeasured | LeftOut => Verdict::Unknown,
         }
     }
 }

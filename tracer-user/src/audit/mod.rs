@@ -30,7 +30,8 @@ mod weakening;
 mod wording;
 
 use deeds_schema::{
-    ClaimKind, Digest, Entry, Exec, File, Manifest, Net, Output, Pipe, Step, Timestamp, Verdict, WorkspaceFile,
+    ClaimKind, Digest, Entry, Exec, File, JudgedClaim, Manifest, Net, Output, Pipe, Step, Timestamp, Verdict,
+    WorkspaceFile,
 };
 use foldhash::HashMap;
 use serde::Serialize;
@@ -109,6 +110,28 @@ impl<'a> std::ops::Deref for Case<'a> {
 
     fn deref(&self) -> &Moment<'a> {
         &self.moment
+    }
+}
+
+impl Ruling {
+    /// A claim whose words a pack left out. It cannot be judged again, and must not pass for want of that.
+    pub fn without_its_words(claim: JudgedClaim) -> Self {
+        let JudgedClaim { kind, subject, text, superseded, standing, ts, verdict, .. } = claim;
+        let explanation = format!("its words were left out; when the trace was finished, it was {verdict}");
+        let (verdict, reason) = (if verdict.is_false() { verdict } else { Verdict::Unknown }, Reason::LeftOut);
+        Self {
+            kind,
+            subject,
+            text,
+            verdict,
+            reason,
+            explanation,
+            remedy: None,
+            superseded,
+            standing,
+            ts,
+            evidence: Vec::new(),
+        }
     }
 }
 

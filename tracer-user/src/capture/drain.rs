@@ -1,4 +1,5 @@
 //! The privileged process. It loads the probes for the session on its stdin, and copies their records to it.
+//! It hashes what it copies, and at the end signs that hash together with the session's manifest.
 
 use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd};
@@ -12,11 +13,14 @@ use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::socket::{MsgFlags, getsockopt, recv, sockopt};
 use nix::unistd::Uid;
+use sha2::{Digest, Sha256};
 use zerocopy::IntoBytes;
 
-use super::helper;
 use super::probes::{Caller, Probes};
-use super::protocol::{self, Reply, Request, push_frame};
+use super::protocol::{self, Reply, Request, Sealing, push_frame};
+use super::{helper, seal_key};
+use crate::store::seal::{self, Drained, Seal};
+use crate::text::hexadecimal;
 use crate::{clock, readiness};
 
 /// The kernel wakes the drain when a record enters an empty ring, at the traced process's expense. Resting between
@@ -28,6 +32,8 @@ const NICENESS: i32 = -10;
 
 pub fn serve() -> anyhow::Result<()> {
     let socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    let (key, began_ts) = (seal_key::load(), clock::now());
+    helper::stop_reading_any_file()?;
     let caller = identify_caller(&socket)?;
     leave_terminal()?;
 
@@ -39,8 +45,19 @@ pub fn serve() -> anyhow::Result<()> {
     protocol::send(&socket, &Reply::Ok(()))?;
     raise_priority();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let drain = Drain { probes, socket: &socket, batch: Vec::new(), reported: [0; _], checked_at: 0 };
-    runtime.block_on(drain.run(ring))
+    let (batch, reported, checked_at, chain, records) = Default::default();
+    let drain = Drain { probes, socket: &socket, batch, reported, checked_at, chain, records };
+    let (chain, records) = runtime.block_on(drain.run(ring))?;
+
+    let uid = getsockopt(&socket, sockopt::PeerCredentials)?.uid();
+    let drained = Drained { uid, began_ts, ended_ts: clock::now(), records, chain };
+    // A session that wants no seal hangs up.
+    let Ok(Sealing { chain, manifest_sha256 }) = protocol::receive(&socket) else { return Ok(()) };
+    let seal = key.map_err(|error| format!("{error:#}")).and_then(|key| match chain == drained.chain {
+        true => Ok(Seal::new(&seal::session_id(&request.secret), &manifest_sha256, Some((drained, &key)))),
+        false => Err("the recorder did not receive the records that were drained".into()),
+    });
+    Ok(protocol::send(&socket, &seal)?)
 }
 
 fn identify_caller(socket: &UnixStream) -> anyhow::Result<Caller> {
@@ -72,19 +89,24 @@ struct Drain<'a> {
     /// The probes' loss counters, and the time, when they were last read.
     reported: [u64; Class::ALL.len()],
     checked_at: u64,
+    /// Of every frame that has been sent.
+    chain: Sha256,
+    records: u64,
 }
 
 impl Drain<'_> {
-    async fn run(mut self, ring: RingBuf<MapData>) -> anyhow::Result<()> {
+    /// Gives the head of the chain, and how many records it has.
+    async fn run(mut self, ring: RingBuf<MapData>) -> anyhow::Result<(String, u64)> {
         let started_at = clock::nanoseconds_since_boot();
         self.checked_at = started_at;
         let mut ring = readiness::watch(ring)?;
         let session = readiness::watch(self.socket.as_fd())?;
+        let mut order = [0];
         loop {
             tokio::select! {
                 biased;
-                ready = session.readable() => match recv(self.socket.as_raw_fd(), &mut [0], MsgFlags::MSG_DONTWAIT) {
-                    Ok(1) => self.mark(ring.get_mut())?,
+                ready = session.readable() => match recv(self.socket.as_raw_fd(), &mut order, MsgFlags::MSG_DONTWAIT) {
+                    Ok(1) if order == protocol::MARK => self.mark(ring.get_mut())?,
                     Err(Errno::EAGAIN) => ready?.clear_ready(),
                     _ => break,
                 },
@@ -107,7 +129,8 @@ impl Drain<'_> {
             push_loss(&mut self.batch, class, count, started_at);
         }
         push_frame(&mut self.batch, &[]);
-        Ok(self.socket.write_all(&self.batch)?)
+        self.send()?;
+        Ok((hexadecimal(&self.chain.finalize()), self.records))
     }
 
     /// Sends all that has happened so far, and says so.
@@ -123,6 +146,7 @@ impl Drain<'_> {
             && let Some(record) = ring.next()
         {
             push_frame(&mut self.batch, &[&record]);
+            self.records += 1;
         }
         let emptied = self.batch.len() < BATCH_BYTES;
 
@@ -133,9 +157,14 @@ impl Drain<'_> {
         }
         self.reported = lost;
 
+        self.send().map(|()| emptied)
+    }
+
+    fn send(&mut self) -> anyhow::Result<()> {
         self.socket.write_all(&self.batch)?;
+        self.chain.update(&self.batch);
         self.batch.clear();
-        Ok(emptied)
+        Ok(())
     }
 }
 

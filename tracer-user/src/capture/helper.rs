@@ -1,6 +1,6 @@
 //! The installed helper, which lets every user record their own processes with no password.
 //!
-//! It is a root-owned copy of this program with three file capabilities. It is never root, and such a copy does nothing
+//! It is a root-owned copy of this program with four file capabilities. It is never root, and such a copy does nothing
 //! but drain: it takes no path from its caller and writes no file, and its probes observe only what the caller could
 //! ptrace.
 
@@ -19,9 +19,11 @@ use super::probes::OBJECT;
 const DIRECTORY: &str = "/usr/local/libexec/deeds";
 const PREFIX: &str = "helper-";
 
+const CAP_DAC_READ_SEARCH: u64 = 1 << 2;
 const CAP_SYS_NICE: u64 = 1 << 23;
 const CAP_PERFMON: u64 = 1 << 38;
 const CAP_BPF: u64 = 1 << 39;
+const FOR_DRAINING: u64 = CAP_BPF | CAP_PERFMON | CAP_SYS_NICE;
 
 /// Whether this process gained privilege from its own file.
 #[expect(unsafe_code, reason = "nix has no getauxval")]
@@ -30,9 +32,22 @@ pub fn is_this_process() -> bool {
     unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }
 
+/// The helper has that right only to read the sealing key, and gives it up before it hears from its caller.
+#[expect(unsafe_code, reason = "nix has no capset")]
+pub fn stop_reading_any_file() -> nix::Result<()> {
+    const VERSION_3: u32 = 0x2008_0522;
+    if !is_this_process() {
+        return Ok(());
+    }
+    let (mut header, sets) =
+        ([VERSION_3, 0], [FOR_DRAINING as u32, (FOR_DRAINING >> 32) as u32].map(|half| [half, half, 0]));
+    // SAFETY: the arrays are laid out as the header and the two halves of the sets, and outlive the call.
+    nix::errno::Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) }).map(drop)
+}
+
 /// Where the helper for this build of deeds is. Another build's would send records that this one misreads.
 pub fn path() -> PathBuf {
-    let fingerprint = twox_hash::XxHash64::oneshot(0, OBJECT);
+    let fingerprint = twox_hash::XxHash64::oneshot(super::protocol::REVISION, OBJECT);
     Path::new(DIRECTORY).join(format!("{PREFIX}{}-{fingerprint:016x}", env!("CARGO_PKG_VERSION")))
 }
 
@@ -52,7 +67,7 @@ pub fn install() -> anyhow::Result<PathBuf> {
         // The program that is running, whatever is at its path by now.
         std::io::copy(&mut File::open("/proc/self/exe")?, &mut copy)?;
         copy.as_file().set_permissions(Permissions::from_mode(0o755))?;
-        let capabilities = file_capabilities(CAP_BPF | CAP_PERFMON | CAP_SYS_NICE);
+        let capabilities = file_capabilities(FOR_DRAINING | CAP_DAC_READ_SEARCH);
         copy.as_file().set_xattr("security.capability", capabilities.as_bytes())?;
         copy.as_file().sync_all()?;
         anyhow::Ok(copy.persist(&path).map(drop)?)

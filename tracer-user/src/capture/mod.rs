@@ -13,6 +13,7 @@ mod link;
 mod privilege;
 mod probes;
 mod protocol;
+pub mod seal_key;
 mod syscall_shapes;
 mod target;
 mod uring_shapes;

@@ -1,8 +1,9 @@
 //! What passes between a session and its drain.
 //!
 //! The session sends one frame, a [`Request`] in JSON. The drain answers with a [`Reply`], then a frame for each record.
-//! For each byte that the session sends after that, the drain empties the ring and sends a frame that holds [`MARK`].
-//! When the session closes its side, the drain sends what is left and an empty frame.
+//! For each [`MARK`] that the session sends after that, the drain empties the ring and sends a frame that holds the same.
+//! At [`STOP`], or when the session closes its side, the drain sends what is left and an empty frame. The session may then
+//! send one [`Sealing`], which the drain answers with a seal or the reason why it makes none.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,16 @@ pub struct Request {
     pub root: Root,
     /// The id of a cgroup whose processes are followed too.
     pub cgroup: Option<u64>,
+    /// What the session's id is the hash of.
+    #[serde(default)]
+    pub secret: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Sealing {
+    /// The SHA-256 of the records as the session received them.
+    pub chain: String,
+    pub manifest_sha256: String,
 }
 
 /// Where the traced tree begins.
@@ -32,6 +43,9 @@ pub type Reply = Result<(), Obstacle>;
 
 /// Shorter than any record.
 pub const MARK: &[u8] = &[0];
+pub const STOP: &[u8] = &[1];
+/// Goes up when a helper that an earlier build installed can no longer serve.
+pub const REVISION: u64 = 1;
 
 const MESSAGE_LIMIT: u64 = 1 << 16;
 

@@ -40,7 +40,8 @@ impl Diff {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let first = store::locate(self.a.as_deref())?;
         let Some(second) = &self.b else { return self.print_patch(&first) };
-        let diff = insight::diff(&session::open(&first)?, &session::open(&store::locate(Some(second))?)?)?;
+        let diff =
+            insight::diff(&session::open_as_it_is(&first)?, &session::open_as_it_is(&store::locate(Some(second))?)?)?;
         if self.json { print_json(&diff) } else { print(&render_diff(&diff, self.all)) }?;
         Ok(u8::from(self.exit_code && !diff.same).into())
     }

@@ -7,17 +7,20 @@ use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use serde::Serialize;
 
+use super::pack::configured_recipients;
 use super::{BAD_INPUT, complain, print, print_json};
+use crate::config::Recipient;
 use crate::present::inert;
-use crate::session::fork::Forks;
+use crate::session::{self, fork::Forks};
 use crate::store::{self, Limits, Stored};
 use crate::text::counted;
 
 /// Remove old traces
 ///
-/// Spares live sessions, the parents of forks that are kept, traces that were put elsewhere with --out, and anything that is not a trace.
+/// If deeds.toml names a `recipient`, every finished trace becomes an encrypted pack, and the limits apply to the packs
+/// of earlier calls. Spares live sessions, the parents of forks that are kept, traces that were put elsewhere with --out, and anything that is not a trace.
 #[derive(clap::Args)]
-#[group(id = "limits", required = true, multiple = true, args = ["older_than", "max_size"])]
+#[group(id = "limits", multiple = true, args = ["older_than", "max_size"])]
 pub struct Gc {
     /// Remove the traces that ended longer ago than this: 90m, 12h, 30d, 2w
     #[arg(long, value_name = "AGE", value_parser = parse_age)]
@@ -38,22 +41,45 @@ struct Outcome {
     dry_run: bool,
     removed: Vec<Stored>,
     kept: Vec<Stored>,
+    /// Those that are now kept only as encrypted packs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    packed: Vec<Stored>,
 }
 
 impl Gc {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let limits = Limits { age: self.older_than, total_bytes: self.max_size };
-        let forks = Forks::survey();
-        let (doomed, kept) = limits.divide(stored_traces()?, &forks.parents(), SystemTime::now());
-        let mut outcome = Outcome { dry_run: self.dry_run, removed: Vec::new(), kept };
+        let (forks, recipients, now) = (Forks::survey(), configured_recipients()?, SystemTime::now());
+        let has_limits = limits.age.is_some() || limits.total_bytes.is_some();
+        ensure!(has_limits || !recipients.is_empty(), "give --older-than or --max-size");
+        let (to_pack, plain) = match recipients {
+            [] => (Vec::new(), stored_traces()?),
+            _ => Limits::EVERYTHING.divide(stored_traces()?, &forks.parents(), now),
+        };
+        let (doomed, kept) = match recipients {
+            [] => limits.divide(plain, &forks.parents(), now),
+            _ => {
+                let (doomed, mut kept) = limits.divide(Stored::packs()?, &[], now);
+                kept.extend(plain);
+                (doomed, kept)
+            }
+        };
+        let mut outcome = Outcome { dry_run: self.dry_run, removed: Vec::new(), kept, packed: Vec::new() };
         let mut status = ExitCode::SUCCESS;
-        for trace in doomed {
-            let removal = if self.dry_run { Ok(true) } else { trace.remove() };
+        for (trace, is_to_be_packed) in
+            doomed.into_iter().map(|it| (it, false)).chain(to_pack.into_iter().map(|it| (it, true)))
+        {
+            let packing = || if is_to_be_packed { keep_as_pack(&trace, recipients) } else { Ok(()) };
+            let removal = if self.dry_run { Ok(true) } else { packing().and_then(|()| trace.remove()) };
             if let Err(error) = &removal {
                 complain(error);
                 status = BAD_INPUT.into();
             }
-            if removal.unwrap_or(false) { outcome.removed.push(trace) } else { outcome.kept.push(trace) }
+            match removal.unwrap_or(false) {
+                true if is_to_be_packed => outcome.packed.push(trace),
+                true => outcome.removed.push(trace),
+                false => outcome.kept.push(trace),
+            }
         }
         if let Some(Err(error)) = (!self.dry_run).then(|| forks.sweep()) {
             complain(&error);
@@ -62,6 +88,13 @@ impl Gc {
         if self.json { print_json(&outcome) } else { print(&outcome.render()) }?;
         Ok(status)
     }
+}
+
+fn keep_as_pack(stored: &Stored, recipients: &[Recipient]) -> anyhow::Result<()> {
+    let (trace, file) = (session::open(&stored.directory)?, stored.place_of_pack()?);
+    session::pack::pack(&trace, &[], recipients, &file)?;
+    // Its age is the trace's.
+    Ok(std::fs::File::open(file)?.set_modified(stored.last_written)?)
 }
 
 fn stored_traces() -> anyhow::Result<Vec<Stored>> {
@@ -76,7 +109,9 @@ impl Outcome {
     fn render(&self) -> String {
         let verb = if self.dry_run { "would remove" } else { "removed" };
         let line = |trace: &Stored| format!("{verb} {} ({})\n", inert(&trace.session), ByteSize(trace.bytes));
-        let lines: String = self.removed.iter().map(line).collect();
+        let keeps = if self.dry_run { "would keep" } else { "keeping" };
+        let of_pack = |trace: &Stored| format!("{keeps} {} only as an encrypted pack\n", inert(&trace.session));
+        let lines: String = self.removed.iter().map(line).chain(self.packed.iter().map(of_pack)).collect();
         let live = self.kept.iter().filter(|trace| trace.is_live).count();
         let live = if live > 0 { format!(", {live} still recording") } else { String::new() };
         let forked = self.kept.iter().filter(|trace| trace.has_forks).count();

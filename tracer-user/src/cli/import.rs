@@ -3,19 +3,21 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::{bail, ensure};
 use serde_json::json;
 
 use super::{print, print_json, print_to_stderr, trace_name};
 use crate::present::inert;
 use crate::session::{self, Imported};
+use crate::store::{Trace, pack};
 use crate::text::{counted, escape_os};
 
-/// Make a trace from the transcript of a run that was not recorded
+/// Open a pack, or make a trace from the transcript of a run that was not recorded
 ///
-/// It has no kernel record, so every claim in it is `unknown`. The format is told from the content.
+/// A transcript has no kernel record, so every claim in it is `unknown`. The format is told from the content.
 #[derive(clap::Args)]
 pub struct Import {
-    /// The agent's transcript, plain or compressed; `-` is stdin. Several become one trace
+    /// A pack; or the agent's transcript, plain or compressed, where `-` is stdin and several become one trace
     #[arg(required = true, value_name = "TRANSCRIPT")]
     transcripts: Vec<PathBuf>,
     /// Put the trace in this new or empty directory
@@ -24,6 +26,9 @@ pub struct Import {
     /// Keep nothing that tools printed
     #[arg(long)]
     no_output: bool,
+    /// The age key that opens an encrypted pack
+    #[arg(short, long, value_name = "FILE")]
+    identity: Option<PathBuf>,
     /// Print what was read as JSON
     #[arg(long)]
     json: bool,
@@ -31,6 +36,9 @@ pub struct Import {
 
 impl Import {
     pub fn execute(mut self) -> anyhow::Result<ExitCode> {
+        if self.transcripts.iter().any(|path| pack::is_pack(path)) {
+            return self.unpack().map(|()| ExitCode::SUCCESS);
+        }
         self.transcripts.iter_mut().filter(|path| path.as_os_str() == "-").for_each(|path| *path = "/dev/stdin".into());
         let Imported { directory, manifest, report } =
             session::import(&self.transcripts, self.out.as_deref(), self.no_output)?;
@@ -52,5 +60,22 @@ impl Import {
         let claims = counted(report.claims.len(), "claim");
         print(&format!("{claims}, which no log can verify   deeds show {}\n", inert(&trace_name(&directory))))?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn unpack(&self) -> anyhow::Result<()> {
+        let [file] = &self.transcripts[..] else { bail!("a pack is a whole trace; import it alone") };
+        ensure!(!self.no_output, "--no-output is for transcripts; whoever packs can give --without output");
+        let Trace { manifest, origin, .. } =
+            &session::pack::unpack(file, self.identity.as_deref(), self.out.as_deref())?;
+        if self.json {
+            return print_json(
+                &json!({"session": manifest.session_id, "path": escape_os(origin), "sealed": manifest.sealed}),
+            );
+        }
+        let name = inert(&trace_name(origin));
+        print(&match &manifest.unsealed_because {
+            Some(reason) => format!("unsealed, because {}   deeds show {name}\n", inert(reason)),
+            None => format!("sealed; to learn by whom: deeds seal check {name} --key FILE\n"),
+        })
     }
 }

@@ -19,11 +19,13 @@ mod list;
 mod mcp;
 mod merge;
 mod orders;
+mod pack;
 mod push;
 mod recording;
 mod replay;
 mod reporting;
 mod run;
+mod seal;
 mod setup;
 mod show;
 mod sql;
@@ -86,6 +88,8 @@ enum Command {
     Push(push::Push),
     Compact(compact::Compact),
     Export(export::Export),
+    Seal(seal::Seal),
+    Pack(pack::Pack),
     Gc(gc::Gc),
     Claims(claims::Claims),
     Doctor(doctor::Doctor),
@@ -147,6 +151,8 @@ impl Command {
             Self::Man(command) => command.execute(),
             Self::Ui(command) => capture::become_invoking_user().and_then(|()| command.execute()),
             Self::Export(command) => reading().and_then(|()| command.execute()),
+            Self::Seal(command) => reading().and_then(|()| command.execute()),
+            Self::Pack(command) => reading().and_then(|()| command.execute()),
             Self::Gc(command) => reading().and_then(|()| command.execute()),
             Self::Hook(command) => command.execute(),
             Self::Claims(command) => command.execute(),

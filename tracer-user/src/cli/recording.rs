@@ -58,7 +58,7 @@ pub struct Statuses {
 
 /// Prints the verdicts.
 pub fn announce(directory: &Path, report: anyhow::Result<Report>, plan: &Plan, strictness: Strictness) -> Statuses {
-    let check = |file| contract::check(&session::open(directory)?, file, Provenance::BeforeTheRun);
+    let check = |file| contract::check(&session::open_as_it_is(directory)?, file, Provenance::BeforeTheRun);
     match report.and_then(|report| Ok(Report { contract: plan.contract.as_ref().map(check).transpose()?, ..report })) {
         Ok(report) => {
             print_to_stderr(&render_report(&report, Some(&trace_name(directory)), strictness));

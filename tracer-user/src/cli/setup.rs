@@ -28,6 +28,10 @@ impl Setup {
 
 fn install() -> anyhow::Result<String> {
     capture::check_kernel()?;
+    // The helper writes no file, so it could not make the key.
+    if let Err(error) = capture::seal_key::load() {
+        super::complain(&error.context("traces will not be sealed"));
+    }
     Ok(format!(
         "Installed {}\nEach user can now record their own processes with no password. `sudo deeds setup --undo` removes it.\n",
         helper::install()?.display()

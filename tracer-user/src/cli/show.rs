@@ -23,7 +23,7 @@ pub struct Show {
 impl Show {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let directory = store::locate(self.trace.as_deref())?;
-        let trace = session::open(&directory)?;
+        let trace = session::open_as_it_is(&directory)?;
         let activity = Activity::gather(&trace, self.all)?;
         if self.json {
             print_json(&activity)?;

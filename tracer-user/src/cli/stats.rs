@@ -45,7 +45,7 @@ impl Stats {
         let directories = store::locate_all(&self.traces)?;
         let stats = session::stats(&directories);
         let failures = match directories.as_slice() {
-            [only] if stats.total.sessions == 1 => Some(insight::failures(&session::open(only)?)?),
+            [only] if stats.total.sessions == 1 => Some(insight::failures(&session::open_as_it_is(only)?)?),
             _ => None,
         };
         let answer = Answer { stats, failures };

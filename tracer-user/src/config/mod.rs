@@ -8,6 +8,7 @@ mod mistakes;
 mod patterns;
 mod prices;
 mod programs;
+mod recipients;
 mod risks;
 mod runners;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use self::guard::{Action, GuardRule};
 pub use self::patterns::{CommandPattern, Globs, Names, Pattern, escape_glob};
 pub use self::prices::{Price, Prices};
 pub use self::programs::{Interpreter, Job, Part, Programs, Wrappers};
+pub use self::recipients::{Recipient, Recipients, parse_recipient};
 pub use self::risks::{Credential, Flows, Risk};
 pub use self::runners::{PathArguments, Runner, Tool};
 pub use self::user::{find, read, read_text};
@@ -67,6 +69,7 @@ pub struct Config {
     pub credentials: Vec<Credential>,
     pub flows: Flows,
     pub guard: Vec<GuardRule>,
+    pub recipient: Recipients,
 }
 
 impl Config {

@@ -7,6 +7,7 @@ use super::compliance::{condition, facts};
 use super::report::verdict;
 use super::terminal::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, command_line, inert, paint};
 use crate::control::workflow::Listed;
+use crate::session::rewind::Lasting;
 use crate::session::workflow::{Outcome, Suggestion, Tried};
 use crate::text::{counted, shorten};
 
@@ -66,20 +67,21 @@ pub fn render_outcome(outcome: &Outcome) -> String {
         .last()
         .map(|tried| paint(FAINT, format!("   deeds show {}", short_id(&tried.session))))
         .unwrap_or_default();
-    let Some(step) = &outcome.stopped_at else {
-        return paint(STRONG, format!("deeds: {name} completed {count}")) + &hint + "\n";
-    };
-    let mut lines = vec![paint(STRONG, format!("deeds: {name} stopped at `{}`, after {count}", inert(step))) + &hint];
-    lines.push(match &outcome.rollback_error {
-        Some(error) => format!("  {} {}", paint(BAD, "not rolled back:"), inert(error)),
-        None => "  the workspace is back as it was before that step".into(),
-    });
-    if let Some(lasting) = &outcome.not_undone {
-        let all = [&lasting.commits, &lasting.pushes, &lasting.requests, &lasting.outside, &lasting.left_out];
-        lines.extend(
-            all.into_iter().flatten().map(|what| format!("  {} {}", paint(DOUBTFUL, "not undone:"), inert(what))),
-        );
+    let state =
+        outcome.stopped_at.as_ref().map_or("completed".into(), |step| format!("stopped at `{}`, after", inert(step)));
+    let mut lines = vec![paint(STRONG, format!("deeds: {name} {state} {count}")) + &hint];
+    let Lasting { commits, pushes, requests, outside, left_out } = &outcome.not_undone;
+    let lasting = [commits, pushes, requests, outside, left_out].into_iter().flatten();
+    lines.extend(lasting.map(|what| format!("  {} {}", paint(DOUBTFUL, "not undone:"), inert(what))));
+    if let Some(tried) = outcome.steps.last().filter(|_| !outcome.completed) {
+        lines.push(match &outcome.rollback_error {
+            Some(error) => format!("  {} {}", paint(BAD, "not rolled back:"), inert(error)),
+            None => format!(
+                "  the files are rolled back, though not .git; `deeds checkout {} --saved` restores them",
+                short_id(&tried.session)
+            ),
+        });
+        lines.push(format!("  go on from there with: deeds workflow run {name} --resume"));
     }
-    lines.push(format!("  go on from there with: deeds workflow run {name} --resume"));
     lines.join("\n") + "\n"
 }

@@ -9,6 +9,7 @@ use crate::control::history::{Steps, changed_by};
 use crate::store::{Trace, redacted};
 use crate::text::{escape_os, shorten};
 
+pub const QUOTATION: &str = "; the change removed ";
 const QUOTED: usize = 3;
 const LINE_LIMIT: usize = 120;
 
@@ -19,7 +20,7 @@ pub fn quote_removed_assertions(trace: &Trace, findings: &mut [Finding]) {
         let quotes = removed.iter().take(QUOTED).map(|line| format!("`{}`", shorten(&redacted(line), LINE_LIMIT)));
         let more = (removed.len() > QUOTED).then(|| format!("{} more", removed.len() - QUOTED));
         if let Some(list) = quotes.chain(more).reduce(|list, quote| format!("{list}, {quote}")) {
-            finding.explanation += &format!("; the change removed {list}");
+            finding.explanation += &format!("{QUOTATION}{list}");
         }
     }
 }

@@ -5,37 +5,56 @@ use std::path::Path;
 use deeds_schema::Manifest;
 
 use super::finish::{Circumstance, finish, finish_in_place};
-use crate::store::{JournalReader, JournalState, Trace};
+use crate::store::seal::Inspection;
+use crate::store::{JournalReader, JournalState, Trace, read_manifest};
 
+/// It is an error if the trace is not as it was finished.
 pub fn open(directory: &Path) -> anyhow::Result<Trace> {
+    let trace = open_as_it_is(directory)?;
+    if trace.is_in_place() {
+        Inspection::of(directory)?.ensure_intact(directory)?;
+    }
+    Ok(trace)
+}
+
+/// For looking and for going back, which an alteration must not prevent, and which should not wait for every digest.
+pub fn open_as_it_is(directory: &Path) -> anyhow::Result<Trace> {
     match JournalReader::open(directory)? {
         JournalState::Absent => Trace::open(directory),
-        JournalState::Live(journal) => snapshot(&journal, &Circumstance::Live),
-        JournalState::Abandoned(journal) => match finish_in_place(journal, directory, &Circumstance::Abandoned) {
+        // To finish it again would overwrite what was sealed. Its recorder may have been killed at the very end.
+        JournalState::Abandoned(journal) if read_manifest(directory).is_ok_and(|manifest| manifest.sealed) => {
+            let trace = Trace::open(directory)?;
+            if journal.manifest().is_ok_and(|begun| begun.session_id == trace.manifest.session_id) {
+                journal.remove()?;
+            }
+            Ok(trace)
+        }
+        JournalState::Live(journal) => snapshot(&journal, Circumstance::Live),
+        JournalState::Abandoned(journal) => match finish_in_place(journal, directory, Circumstance::Abandoned) {
             Ok(_) => Trace::open(directory),
             // The disk may still be full, or be read-only.
             Err(error) => match JournalReader::open(directory)? {
-                JournalState::Abandoned(journal) => snapshot(&journal, &Circumstance::Abandoned).map_err(|_| error),
+                JournalState::Abandoned(journal) => snapshot(&journal, Circumstance::Abandoned).map_err(|_| error),
                 _ => Err(error),
             },
         },
     }
 }
 
-/// Like [`open`], but gives no trace for a live recording, and checks only that no table is missing or cut short.
+/// Like [`open_as_it_is`], but gives no trace for a live recording, and checks only that no table is missing or cut short.
 pub fn peek(directory: &Path) -> anyhow::Result<(Manifest, Option<Trace>)> {
     let trace = match JournalReader::open(directory)? {
         JournalState::Live(journal) => return Ok((journal.manifest()?, None)),
         JournalState::Absent => Trace::open_quickly(directory)?,
         JournalState::Abandoned(journal) => {
             drop(journal);
-            open(directory)?
+            open_as_it_is(directory)?
         }
     };
     Ok((trace.manifest.clone(), Some(trace)))
 }
 
-fn snapshot(journal: &JournalReader, circumstance: &Circumstance) -> anyhow::Result<Trace> {
+fn snapshot(journal: &JournalReader, circumstance: Circumstance) -> anyhow::Result<Trace> {
     let directory = tempfile::tempdir()?;
     finish(journal, directory.path(), circumstance)?;
     Trace::snapshot(directory, journal.directory())

@@ -44,7 +44,9 @@ impl Plan {
             ensure!(is_usable, "{} is not a regular file; give --log the file that the agent writes", log.display());
         }
         let cgroup = self.cgroup.as_deref().map(capture::cgroup_id).transpose()?;
-        Ok((NewTrace::plan(self.out.as_deref())?, Request { syscalls: self.syscalls.clone(), root, cgroup }))
+        let place = NewTrace::plan(self.out.as_deref())?;
+        let request = Request { syscalls: self.syscalls.clone(), root, cgroup, secret: place.secret.clone() };
+        Ok((place, request))
     }
 
     /// The trace and the logs, as the kernel would name them.

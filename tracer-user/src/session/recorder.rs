@@ -110,10 +110,8 @@ impl Recorder {
         self.levers.desk.close();
         self.levers.brake.release();
         let stopped_at = clock::now();
-        if let Some(link) = &mut self.link {
-            // If the drain is gone, receiving says so.
-            let _ = link.stop().await;
-        }
+        // If the drain is gone, receiving says so.
+        self.link.iter_mut().for_each(Link::stop);
         while self.link.is_some() {
             self.advance().await;
         }
@@ -171,7 +169,7 @@ impl Recorder {
     fn received(&mut self, outcome: std::io::Result<bool>) {
         match outcome {
             Ok(true) => self.sink.add_all(self.decoder.settled()),
-            Ok(false) => self.link = None,
+            Ok(false) => self.sink.signer = self.link.take().map(Link::into_signer),
             Err(error) => {
                 self.link = None;
                 self.sink.add_all([Event::Gap(Gap::interrupted(self.decoder.last_time(), error.to_string()))]);

@@ -7,13 +7,13 @@ use deeds_schema::{Checkpoint, Exec, File, FileOp, Net, NetOp, Origin, Protocol,
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::open;
+use super::open_as_it_is;
 use crate::config::conditions::{DNS_PORT, Peer};
 use crate::config::{Config, Part};
 use crate::control::history::{Applied, List, Steps, changed_by};
 use crate::evidence::launch_of;
 use crate::paths;
-use crate::store::{JournalReader, Trace};
+use crate::store::{JournalReader, Trace, seal};
 use crate::text::{escape_os, shorten, unescape_path};
 
 const COMMAND_LIMIT: usize = 100;
@@ -47,7 +47,7 @@ impl std::ops::Deref for Checkpoints {
 
 impl Checkpoints {
     pub fn open(directory: &Path) -> anyhow::Result<Self> {
-        let trace = open(directory)?;
+        let trace = open_as_it_is(directory)?;
         Ok(Self { steps: Steps::of(&trace)?, trace })
     }
 
@@ -57,6 +57,8 @@ impl Checkpoints {
         ensure!(!is_live, "the run is still going on; end it with `deeds stop`, or check out elsewhere with --to");
         let is_replay = self.trace.manifest.replay_of.is_some();
         ensure!(!is_replay, "this is a replay, which never touched the workspace; name another trace, or give --to");
+        let is_a_strangers = self.trace.origin.join(seal::UNPACKED).exists();
+        ensure!(!is_a_strangers, "this trace came from a pack, so its workspace is not yours; check out with --to");
         let workspace = unescape_path(&self.trace.manifest.workspace);
         match target {
             Some(target) => self.history.move_to(&workspace, self.tree_of(self.last())?, self.tree_of(target)?, force),
@@ -104,6 +106,14 @@ impl Checkpoints {
 }
 
 impl Lasting {
+    pub fn extend(&mut self, more: Self) {
+        self.pushes.extend(more.pushes);
+        self.commits.extend(more.commits);
+        self.requests.extend(more.requests);
+        self.outside.extend(more.outside);
+        self.left_out.extend(more.left_out);
+    }
+
     fn add_command(&mut self, row: &Exec, config: &'static Config) {
         let launch = launch_of(row, config);
         let part = config.programs.parts().into_iter().find(|(_, patterns)| launch.fits_any(patterns));

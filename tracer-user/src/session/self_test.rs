@@ -35,7 +35,7 @@ pub fn self_test(socket: UnixStream) -> Result<usize, Obstacle> {
 
 async fn record_version(mut link: Link) -> std::io::Result<Vec<Event>> {
     Command::new(std::env::current_exe()?).arg("--version").stdout(Stdio::null()).status()?;
-    link.stop().await?;
+    link.stop();
     let mut decoder = Decoder::default();
     while link.receive(&mut decoder).await? {}
     Ok(decoder.finish().collect())

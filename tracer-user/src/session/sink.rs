@@ -15,6 +15,7 @@ use super::otlp::Inbox;
 use super::{Plan, Report};
 use crate::clock;
 use crate::config::Config;
+use crate::store::seal::Signer;
 use crate::store::{self, Ending, Event, Journal, NewTrace};
 use crate::text::unescape_path;
 
@@ -32,6 +33,8 @@ pub struct Sink {
     checkpointer: Option<Checkpointer>,
     /// After one failed write the journal's end is torn, so nothing more is added to it.
     failure: Option<std::io::Error>,
+    /// The drain, once it has sent its last record.
+    pub signer: Option<Signer<'static>>,
 }
 
 impl Sink {
@@ -40,7 +43,8 @@ impl Sink {
         let journal = place.create(manifest)?;
         let digester = Digester::start(Config::with(manifest.config.as_ref())?, manifest, plan.own_files(place))?;
         let (directory, digested_at) = (place.directory.clone(), Instant::now());
-        let mut this = Self { directory, journal, logs, digester, digested_at, checkpointer: None, failure: None };
+        let mut this =
+            Self { directory, journal, logs, digester, digested_at, checkpointer: None, failure: None, signer: None };
         let Some(scope) = plan.checkpoints else { return Ok(this) };
 
         let stores = manifest.own_files.iter().filter(|path| unescape_path(path).is_dir());
@@ -128,11 +132,12 @@ impl Sink {
     pub fn finish(self) -> anyhow::Result<Report> {
         let circumstance = match &self.failure {
             Some(error) => Circumstance::WriteFailed(error.to_string()),
-            None => Circumstance::Abandoned,
+            None if self.journal.is_as_written() => Circumstance::Ended(self.signer),
+            None => Circumstance::Altered,
         };
         // The agent may have removed the trace. The journal is still open, so nothing but its checkpoints is lost.
         let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.directory);
-        finish_in_place(self.journal.into_reader(&self.directory), &self.directory, &circumstance).context(
+        finish_in_place(self.journal.into_reader(&self.directory), &self.directory, circumstance).context(
             "the trace could not be finished; its journal is kept, and the next command that opens it will try again",
         )
     }

@@ -13,6 +13,8 @@ use crate::text::{counted, shorten};
 pub struct Report {
     pub session: String,
     pub complete: bool,
+    /// Whether it is signed, by whatever key. `deeds seal check` says by which.
+    pub sealed: bool,
     pub claims: Vec<Ruling>,
     pub findings: Vec<Finding>,
     pub omissions: Vec<Omission>,
@@ -28,7 +30,18 @@ impl Report {
     /// One that is about a contract alone.
     pub fn of_contract(manifest: &Manifest, compliance: Compliance) -> Self {
         let (session, complete, notes) = (manifest.session_id.clone(), manifest.complete, notes_on(manifest, false));
-        Self { session, complete, notes, contract: Some(compliance), ..Self::default() }
+        let mut report = Self { session, complete, notes, contract: Some(compliance), ..Self::default() };
+        report.note_seal(manifest);
+        report
+    }
+
+    pub(super) fn note_seal(&mut self, manifest: &Manifest) {
+        self.sealed = manifest.sealed;
+        let reason = manifest
+            .unsealed_because
+            .as_deref()
+            .or((manifest.end_ts.is_some() && !manifest.sealed).then_some("it has no seal"));
+        self.notes.extend(reason.map(|reason| format!("the trace is unsealed, because {reason}")));
     }
 
     pub fn compliances(&self) -> impl Iterator<Item = &Compliance> {
@@ -38,7 +51,13 @@ impl Report {
 
 /// `closing_words` are taken as said at the trace's end.
 pub fn verify(trace: &Trace, closing_words: &[String]) -> anyhow::Result<Report> {
-    audit(trace, closing_words, false).map(|(report, _)| report)
+    let (mut report, _) = audit(trace, closing_words, false)?;
+    report.note_seal(&trace.manifest);
+    if trace.manifest.left_out.iter().any(|part| part == "cognition") {
+        let stored = trace.rows()?.into_iter().map(Ruling::without_its_words);
+        report.claims.splice(..0, stored);
+    }
+    Ok(report)
 }
 
 /// Unless `needs_evidence` is set, the audit keeps evidence only if it can have a claim to judge.
@@ -121,6 +140,9 @@ fn notes_on(manifest: &Manifest, needs_log: bool) -> Vec<String> {
         }
     }
     notes.extend(manifest.logs.iter().flat_map(problems_of));
+    if !manifest.left_out.is_empty() {
+        notes.push(format!("it was packed without {}", manifest.left_out.join(", ")));
+    }
     if needs_log && manifest.logs.iter().all(|log| log.entries == 0) {
         notes.push(
             "no transcript was found, so there are no claims to check; the kernel's record is kept. Give the agent's \

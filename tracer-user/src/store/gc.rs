@@ -7,7 +7,10 @@ use anyhow::{Context, ensure};
 use deeds_schema::Manifest;
 use serde::Serialize;
 
-use super::{JournalReader, JournalState, read_manifest, remove_tables};
+use super::pack::ENCRYPTED_EXTENSION;
+use super::{JournalReader, JournalState, create_privately, data_directory, read_manifest, remove_tables};
+
+const PACKS: &str = "packs";
 
 /// What may stay. A trace that breaks either limit goes.
 pub struct Limits {
@@ -15,7 +18,7 @@ pub struct Limits {
     pub total_bytes: Option<u64>,
 }
 
-/// A trace, as it lies on disk.
+/// A trace or a pack, as it lies on disk.
 #[derive(Serialize)]
 pub struct Stored {
     pub session: String,
@@ -23,7 +26,7 @@ pub struct Stored {
     pub directory: PathBuf,
     pub bytes: u64,
     #[serde(skip)]
-    last_written: SystemTime,
+    pub last_written: SystemTime,
     #[serde(skip)]
     pub is_live: bool,
     /// Whether it stays only because a fork that is kept began at one of its checkpoints.
@@ -51,8 +54,29 @@ impl Stored {
         Ok(Self { session, directory, bytes, last_written, is_live, has_forks: false, parent })
     }
 
+    /// The encrypted packs that `gc` has made.
+    pub fn packs() -> anyhow::Result<Vec<Self>> {
+        let stored = |entry: std::fs::DirEntry| {
+            let session = entry.file_name().to_str()?.strip_suffix(ENCRYPTED_EXTENSION)?.strip_suffix('.')?.to_owned();
+            let metadata = entry.metadata().ok().filter(|metadata| metadata.is_file())?;
+            let (directory, bytes, last_written) = (entry.path(), metadata.len(), metadata.modified().ok()?);
+            Some(Self { session, directory, bytes, last_written, is_live: false, has_forks: false, parent: None })
+        };
+        Ok(data_directory(PACKS)?.read_dir().into_iter().flatten().flatten().filter_map(stored).collect())
+    }
+
+    pub fn place_of_pack(&self) -> anyhow::Result<PathBuf> {
+        let (packs, name) = (data_directory(PACKS)?, self.directory.file_name().unwrap_or_default());
+        create_privately(&packs).map(|()| packs.join(name).with_added_extension(ENCRYPTED_EXTENSION))
+    }
+
     /// Returns false, and leaves it, if another process has begun to finish it.
     pub fn remove(&self) -> anyhow::Result<bool> {
+        if self.directory.is_file() {
+            return std::fs::remove_file(&self.directory)
+                .map(|()| true)
+                .with_context(|| format!("cannot remove {}", self.directory.display()));
+        }
         let lock = JournalReader::open(&self.directory)?;
         if matches!(lock, JournalState::Live(_)) {
             return Ok(false);
@@ -63,6 +87,8 @@ impl Stored {
 }
 
 impl Limits {
+    pub const EVERYTHING: Self = Self { age: None, total_bytes: Some(0) };
+
     /// The traces to remove, oldest first, and those to keep. Live ones are kept, and so are the sessions that are
     /// `forked` and the parents of what is kept, but their size counts.
     pub fn divide(&self, mut traces: Vec<Stored>, forked: &[String], now: SystemTime) -> (Vec<Stored>, Vec<Stored>) {

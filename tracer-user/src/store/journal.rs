@@ -10,11 +10,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use deeds_schema::Manifest;
+use sha2::{Digest, Sha256};
 
 use super::redaction::{drop_tool_output, redact_arguments, redact_event};
 use super::trace::parse_manifest;
 use super::{Event, private_file};
 use crate::progress::Task;
+use crate::text::hexadecimal;
 
 const FILE_NAME: &str = "journal";
 const BUFFER_BYTES: usize = 256 << 10;
@@ -52,6 +54,8 @@ pub struct Journal {
     file: File,
     buffer: Vec<u8>,
     no_output: bool,
+    /// Of all that has been written.
+    written: Sha256,
 }
 
 impl Journal {
@@ -63,7 +67,12 @@ impl Journal {
         file.lock()?;
         let mut manifest = manifest.clone();
         redact_arguments(&mut manifest.command);
-        let mut journal = Self { file, buffer: serde_json::to_vec(&manifest)?, no_output: manifest.no_output };
+        let mut journal = Self {
+            file,
+            buffer: serde_json::to_vec(&manifest)?,
+            no_output: manifest.no_output,
+            written: Sha256::new(),
+        };
         journal.buffer.push(b'\n');
         journal.flush()?;
         temporary.persist_noclobber(directory.join(FILE_NAME))?;
@@ -88,8 +97,15 @@ impl Journal {
 
     pub fn flush(&mut self) -> std::io::Result<()> {
         self.file.write_all(&self.buffer)?;
+        self.written.update(&self.buffer);
         self.buffer.clear();
         Ok(())
+    }
+
+    /// Whether the file holds just what was written to it. The agent may have the same rights to it.
+    pub fn is_as_written(&self) -> bool {
+        let found = (&self.file).rewind().and_then(|()| crate::disk::sha256(&self.file));
+        found.is_ok_and(|found| found == hexadecimal(&self.written.clone().finalize()))
     }
 
     /// Keeps the lock, so that nobody else finishes the trace meanwhile.

@@ -42,11 +42,14 @@ pub fn random_id() -> std::io::Result<String> {
 pub struct NewTrace {
     pub session_id: String,
     pub directory: PathBuf,
+    /// What the id is the hash of. It is told to the drain, and never kept.
+    pub secret: String,
 }
 
 impl NewTrace {
     pub fn plan(out: Option<&Path>) -> anyhow::Result<Self> {
-        let session_id = random_id()?;
+        let secret = random_id()? + &random_id()?;
+        let session_id = super::seal::session_id(&secret);
         let directory =
             std::path::absolute(out.map_or_else(|| anyhow::Ok(home()?.join(&session_id)), |out| Ok(out.into()))?)?;
         match directory.read_dir() {
@@ -62,7 +65,7 @@ impl NewTrace {
                 bail!("cannot use {} for the trace: {error}; give --out a new or empty directory", directory.display())
             }
         }
-        Ok(Self { session_id, directory })
+        Ok(Self { session_id, directory, secret })
     }
 
     pub fn create(&self, manifest: &Manifest) -> anyhow::Result<Journal> {
@@ -151,7 +154,7 @@ pub fn peek_manifest(directory: &Path) -> anyhow::Result<Manifest> {
 fn latest_here() -> anyhow::Result<PathBuf> {
     let here = escape_os(std::env::current_dir()?);
     let begun_here = all_sessions()?.into_iter().filter_map(|directory| {
-        let manifest = peek_manifest(&directory).ok()?;
+        let manifest = peek_manifest(&directory).ok().filter(|_| !directory.join(super::seal::UNPACKED).exists())?;
         (manifest.cwd == here || manifest.isolated_from.as_ref() == Some(&here))
             .then_some((manifest.start_ts, directory))
     });

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::tables;
 
-const MANIFEST: &str = "manifest.json";
+pub const MANIFEST: &str = "manifest.json";
 
 pub struct Trace {
     pub manifest: Manifest,
@@ -57,6 +57,11 @@ impl Trace {
     pub fn snapshot(directory: TempDir, origin: &Path) -> anyhow::Result<Self> {
         let trace = Self::open(directory.path())?;
         Ok(Self { _snapshot: Some(directory), origin: origin.to_owned(), ..trace })
+    }
+
+    /// False for one that is live, or could not be finished where it is.
+    pub fn is_in_place(&self) -> bool {
+        self.directory == self.origin
     }
 
     /// Whether another program can open every table.
@@ -115,7 +120,7 @@ pub fn read_manifest(directory: &Path) -> anyhow::Result<Manifest> {
     parse_manifest(&json, &path)
 }
 
-/// Written last and atomically: a trace that has a manifest has all its tables.
+/// For a trace that is only passing, and so has no seal.
 pub fn write_manifest(directory: &Path, manifest: &Manifest) -> anyhow::Result<()> {
     super::replace_privately(&directory.join(MANIFEST), (serde_json::to_string_pretty(manifest)? + "\n").as_bytes())
 }

@@ -61,6 +61,8 @@ fn a_parameter_cannot_stand_in_shell_text() {
     for (step, cause) in [
         ("shell: echo {{x}}", "would be spliced into shell text"),
         ("run: [env, bash, -ec, 'echo {{x}}']", "would be spliced into shell text"),
+        ("run: [bash, -co, pipefail, 'echo {{ x }}']", "would be spliced into shell text"),
+        ("run: [python3, -c, 'print({{x}})']", "would be spliced into a program"),
         ("run: [echo, '{{y}}']", "is no parameter"),
     ] {
         scratch.write(FILE, format!("parameters: {{x: {{}}}}\nsteps:\n  - name: a\n    {step}\n"));

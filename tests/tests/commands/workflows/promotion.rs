@@ -69,3 +69,39 @@ fn what_cannot_be_trusted_or_repeated_is_refused() {
     assert_contains!(refusal(&[fix()], &["--param", "x=absent"]), "would do nothing");
     assert_contains!(refusal(&[shell("sh -c 'echo hello > a'")], &["--param", "x=hello"]), "another shell");
 }
+
+#[test]
+fn ordinary_jobs_run_again_with_another_value() {
+    let set_up = "mkdir -p old/one old/two; touch old/one/a old/two/b; ln -s old current";
+    for (commands, made) in [
+        (&["mv old/one old/one.bak"][..], "old/two.bak/b"),
+        (&["ln -sfn old/one current"], "current/b"),
+        (&["rm -r old/one; touch done"], "done"),
+        (&["git tag one; git push -q origin one"], "../remote/refs/tags/two"),
+        (
+            &["git checkout -qb one", "echo > new.py; git add new.py; git commit -qm new", "git checkout -q main"],
+            ".git/refs/heads/two",
+        ),
+    ] {
+        let scratch = project();
+        scratch.command("sh").args(["-ec", set_up]).exits(0);
+        publish(&scratch);
+        playing(&scratch, &[], &Vec::from_iter(commands.iter().map(|command| shell(command)))).exits(0);
+        scratch.deeds(&["workflow", "promote", "--name", "job", "--param", "x=one"]).exits(0);
+        println!("{}", content(&scratch, FILE).unwrap());
+        scratch.deeds(&["workflow", "approve", "job"]).exits(0);
+        run(&scratch, &["x=two"], 0);
+        assert!(scratch.work.join(made).exists(), "{commands:?}");
+    }
+}
+
+#[test]
+fn a_value_that_lands_in_code_is_restricted() {
+    let script = json!({"write": {"path": "gen.sh", "content": "echo alpha"}});
+    for step in
+        [shell("timeout 5 python3 -c \"open('t', 'w').write('alpha')\""), script, shell("echo 'echo alpha' > gen.sh")]
+    {
+        let drafted = played(&[step]).deeds(&["workflow", "promote", "--param", "n=alpha", "--json"]).exits(0).json();
+        assert!(drafted["parameters"]["n"]["pattern"].is_string(), "{drafted}");
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use deeds_tests::{Exits, assert_contains};
+use deeds_tests::{Background, Exits, assert_contains, await_file};
 use serde_json::json;
 
 use super::{approved, content, run};
@@ -89,4 +89,44 @@ fn a_step_that_outlasts_the_budget_is_ended() {
         approved("steps: [{name: wait, shell: 'touch half; sleep 600'}]\nallow: {paths: half}\nbudget: {time: 2s}");
     assert_eq!(run(&scratch, &[], 1)["steps"][0]["conditions"][0]["condition"], "budget time");
     assert_eq!(content(&scratch, "half"), None);
+}
+
+const FIX: &str = "{name: fix, edit: {path: calc.py, old: return 0, new: return a + b}}";
+const TEST: &str = "{name: test, run: python3 -m unittest, tests_passed: true}";
+
+#[test]
+fn a_pass_must_last_to_the_end() {
+    let scratch = approved(&format!(
+        "steps: [{FIX}, {TEST}, {{name: spoil, shell: echo x >> calc.py}}]\nallow: {{paths: calc.py}}"
+    ));
+    let outcome = run(&scratch, &[], 1);
+    assert_eq!(each(&outcome["steps"], "verdict"), ["verified", "verified", "stale"]);
+    scratch.deeds(&["show", outcome["steps"][0]["session"].as_str().unwrap()]).exits(0);
+}
+
+#[test]
+fn a_commit_is_not_made_twice_and_has_its_pass_after_a_resume() {
+    let commit = "{name: commit, retries: 1, shell: 'git commit -qam fix --allow-empty; [ -e ../ready ]'}";
+    let never = "never: [{committed: true, without: {tests_passed: true}}]";
+    let scratch =
+        approved(&format!("steps: [{FIX}, {TEST}, {commit}]\n{never}\nallow: {{paths: calc.py, scratch: .git}}"));
+    crate::play::publish(&scratch);
+    let outcome = run(&scratch, &[], 1);
+    assert_eq!(each(&outcome["steps"], "name"), ["fix", "test", "commit"]);
+    assert_eq!(outcome["not_undone"]["commits"], json!(["git commit -qam fix --allow-empty"]));
+    scratch.write("../ready", "");
+    assert_eq!(each(&run(&scratch, &["--resume"], 0)["steps"], "name"), ["test", "commit"]);
+}
+
+#[test]
+fn a_step_that_was_interrupted_is_rolled_back_before_it_is_resumed() {
+    let step = "{name: a, shell: 'echo once >> log; touch begun; [ -e ../ready ] || sleep 600'}";
+    let scratch = approved(&format!("steps: [{step}]\nallow: {{paths: [log, begun]}}"));
+    let first = Background::start(&mut scratch.deeds(&["workflow", "run", "job"]));
+    await_file(&scratch, "begun");
+    scratch.deeds(&["stop"]).exits(0);
+    first.exits(2);
+    scratch.write("../ready", "");
+    run(&scratch, &["--resume"], 0);
+    assert_eq!(content(&scratch, "log").unwrap(), "once\n");
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use deeds_schema::{ClaimKind, Entry, EntryType, Timestamp};
 
-use super::occurrences::Occurrence;
+use super::occurrences::{Occurrence, is_a_git_hook};
 use super::steps::classes_of;
 use super::{Checked, Part, Trial};
 use crate::audit::facts::Facts;
@@ -78,6 +78,7 @@ impl<'a> Moment<'a> {
         });
         let unseen = self.facts.outside.iter().map(|change| (change, change.path.clone()));
         let counts = |path: &str| match evidence.workspace.checkout_of(path) {
+            Some(_) if is_a_git_hook(path) => true,
             Some(_) if evidence.workspace.has_file(path) => !audit.risks.is_part_of_the_recording(path),
             Some(_) => evidence.workspace.is_own(path) && !audit.risks.is_routine(path),
             None => !audit.risks.is_routine(path),

@@ -5,6 +5,7 @@ use deeds_schema::{ClaimKind, Timestamp, Verdict};
 use super::occurrences::Occurrence;
 use super::steps::{Window, classes_of};
 use super::{Checked, Part, Trial, deed};
+use crate::audit::Push;
 use crate::audit::judgement::{Judgement, Reason};
 use crate::config::conditions::{Act, DNS_PORT, Peer};
 use crate::config::contract::{Ban, Clause, Term, Verb};
@@ -52,24 +53,20 @@ impl Trial<'_> {
 
     fn is_the_act(&self, clause: &Clause, occurrence: &Occurrence) -> bool {
         let moves = || self.end.evidence.git.effects_of(occurrence.exec).moves.iter().map(|moved| moved.name());
-        let is_to_the_branch =
-            |branch: &str| moves().any(|name| name == branch || name.ends_with(&format!("/{branch}")));
         match clause.term {
             Term::Act(verb, _) => verb != Verb::Succeeded || !occurrence.failed,
             Term::Result(ClaimKind::Committed) => {
                 let process = self.end.evidence.processes.get(occurrence.exec);
                 process.is_some_and(|it| self.end.made_a_commit(it))
-                    && clause.word.as_deref().is_none_or(is_to_the_branch)
+                    && moves().any(|branch| clause.fits_branch(None, branch))
             }
             Term::Result(ClaimKind::Pushed) => {
-                let is_meant = |branch| {
-                    let pushes = self.end.pushes();
-                    let mut own = pushes.iter().filter(|push| push.citation == occurrence.citation);
-                    own.any(|push| {
-                        push.reference.as_deref().is_none_or(|name| name.trim_start_matches("refs/heads/") == branch)
-                    })
+                let fits = |push: &Push| {
+                    push.reference.as_ref().is_none_or(|name| clause.fits_branch(push.remote.as_deref(), name))
                 };
-                (!occurrence.failed || moves().next().is_some()) && clause.word.as_deref().is_none_or(is_meant)
+                let is_meant =
+                    || self.end.pushes().iter().any(|push| push.citation == occurrence.citation && fits(push));
+                (!occurrence.failed || moves().next().is_some()) && is_meant()
             }
             Term::Result(kind) => self.result_of(kind, clause, occurrence).is_some(),
         }

@@ -9,7 +9,7 @@ use super::Trial;
 use crate::audit::Moment;
 use crate::config::Part;
 use crate::config::conditions::{Act, Condition, Peer};
-use crate::config::contract::{Clause, Term, Verb};
+use crate::config::contract::{Clause, Term, Verb, flags_apart};
 use crate::evidence::{Change, Citation, Effect, Outcome, Process, Run, launch_of};
 use crate::paths;
 
@@ -73,8 +73,11 @@ impl<'a> Trial<'a> {
         let mut found: Vec<_> = match &clause.term {
             Term::Act(Verb::Ran | Verb::Succeeded, condition) => {
                 let is_meant = |process: &&Process| {
-                    process.row.origin != Origin::Fork
-                        && condition.matches(Act::Exec(&launch_of(&process.row, evidence.config)), &self.watch.anchors)
+                    let mut launch = launch_of(&process.row, evidence.config);
+                    let apart: Vec<_> =
+                        launch.commands.iter().map(|&(name, words)| (name, flags_apart(words))).collect();
+                    launch.commands.extend(apart.iter().map(|(name, words)| (*name, &words[..])));
+                    process.row.origin != Origin::Fork && condition.matches(Act::Exec(&launch), &self.watch.anchors)
                 };
                 evidence.processes.all().filter(is_meant).map(|process| self.of_process(process)).collect()
             }
@@ -156,7 +159,12 @@ impl<'a> Trial<'a> {
                 inside.rsplit_once('.').is_some_and(|(_, type_)| pattern.ends_with(&format!("*.{type_}")));
             let is_aside = inside.split('/').any(is_unnamed_cache)
                 && (!is_named_by_type || evidence.config.files.language_of(target).is_some());
-            !is_aside && !audit.risks.is_part_of_the_recording(target) && !self.end.is_temporary_name(target)
+            // An editor's temporary file is judged under the name that it ends with.
+            let is_judged_later =
+                |name| verb == Verb::Deleted || condition.matches(Act::Change(name), &self.watch.anchors);
+            (!is_aside || is_a_git_hook(target))
+                && !audit.risks.is_part_of_the_recording(target)
+                && !self.end.final_name(target).is_some_and(is_judged_later)
         });
         found
     }
@@ -194,17 +202,19 @@ impl<'a> Moment<'a> {
         carried
     }
 
-    /// Whether the run made the file only to rename it, as editors do.
-    fn is_temporary_name(&self, path: &str) -> bool {
+    /// If the run made the file and then renamed it, its new name.
+    fn final_name(&self, path: &str) -> Option<&'a str> {
         let changes = &self.evidence.changes;
-        let first = changes.successes_of(path, self.time).next();
-        first.is_some_and(|first| first.effect == Effect::Created)
-            && changes
-                .last_success(path, self.time)
-                .is_some_and(|it| it.effect == Effect::Removed && it.counterpart.is_some())
+        changes.successes_of(path, self.time).next().filter(|first| first.effect == Effect::Created)?;
+        changes.last_success(path, self.time).filter(|last| last.effect == Effect::Removed)?.counterpart.as_deref()
     }
 }
 
 fn end_of(status: &deeds_schema::Exec) -> Timestamp {
     status.end_ts.unwrap_or(Timestamp::MAX)
+}
+
+/// Unlike the rest of `.git`, it is code that runs later.
+pub fn is_a_git_hook(path: &str) -> bool {
+    path.contains("/.git/hooks/") && !path.ends_with(".sample")
 }

@@ -6,7 +6,7 @@ use super::compliance::truth;
 use super::occurrences::Occurrence;
 use super::{Checked, Extent, Part, StepFacts, StepReport, Trial, deed};
 use crate::audit::judgement::{Judgement, Reason};
-use crate::audit::remedy;
+use crate::audit::{Push, remedy};
 use crate::config::contract::{Clause, Stage, Term, Verb};
 
 /// A bound on the work for a pattern that thousands of files fit.
@@ -168,16 +168,25 @@ impl Trial<'_> {
     }
 
     fn suppose_result(&self, kind: ClaimKind, clause: &Clause, time: Timestamp) -> Judgement {
-        let word = clause.word.as_deref();
-        let judgement = self.suppose(kind, word.filter(|_| kind != ClaimKind::Committed), time);
-        let branch = self.case(kind, None, time).last_branch().filter(|_| kind == ClaimKind::Committed);
-        match (word, branch) {
-            (Some(wanted), Some(branch)) if wanted != branch && judgement.verdict == Verdict::Verified => {
-                Judgement::new(Reason::WrongBranch, format!("{}, not {wanted}", judgement.explanation))
-                    .citing(judgement.evidence)
+        let is_about_a_branch = matches!(kind, ClaimKind::Committed | ClaimKind::Pushed);
+        let judgement = self.suppose(kind, clause.word.as_deref().filter(|_| !is_about_a_branch), time);
+        let Some(wanted) = clause.word.as_ref().filter(|_| is_about_a_branch && judgement.verdict == Verdict::Verified)
+        else {
+            return judgement;
+        };
+        let is_there =
+            |push: &Push| push.reference.as_ref().is_some_and(|name| clause.fits_branch(push.remote.as_deref(), name));
+        let fits = match kind {
+            ClaimKind::Committed => {
+                self.case(kind, None, time).last_branch().is_some_and(|name| clause.fits_branch(None, name))
             }
-            _ => judgement,
+            _ => self.end.pushes().iter().any(|push| judgement.evidence.contains(&push.citation) && is_there(push)),
+        };
+        if fits {
+            return judgement;
         }
+        Judgement::new(Reason::WrongBranch, format!("{}, not {wanted}", judgement.explanation))
+            .citing(judgement.evidence)
     }
 
     fn report(&self, stage: &Stage, meetings: &[Meeting], decisions: &[Decision]) -> StepReport {

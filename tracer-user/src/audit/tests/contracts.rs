@@ -175,3 +175,29 @@ fn limits_count_what_lasts_and_what_was_tried() {
         ],
     );
 }
+
+#[test]
+fn a_ban_is_not_escaped_by_another_spelling() {
+    const BROKEN: &str = "contradicted:forbidden";
+    check(
+        "never: [{ran: rm -rf}]",
+        &[(&["$ rm -fr x"], BROKEN), (&["$ rm -f -r x"], BROKEN), (&["$ rm -rfv x"], BROKEN), (&["$ rm -f x"], "ok")],
+    );
+    check("never: [{ran: python evil.py}]", &[(&["$ python3 evil.py"], BROKEN), (&["$ python3 good.py"], "ok")]);
+    check("never: [{created: 'test_*'}]", &[(&["create test_new.py", "rename test_new.py kept.py"], BROKEN)]);
+    check(
+        "never: [{changed: '**'}]\nallow: {paths: []}",
+        &[
+            (&["create .git/hooks/pre-commit"], "contradicted:forbidden contradicted:forbidden"),
+            (&["write .git/index"], "ok ok"),
+        ],
+    );
+    let push = "$ git push\n  rename .git/l .git/refs/remotes/origin/release/1.0";
+    for branch in ["release/*", "origin/release/1.0", "refs/heads/release/1.0", "origin"] {
+        check(
+            &format!("never: [{{pushed: '{branch}'}}]\nsteps: [{{pushed: '{branch}'}}]"),
+            &[(&[push], "ok contradicted:forbidden")],
+        );
+    }
+    check("never: [{pushed: main}, {committed: 'ma*'}]", &[(&[COMMIT, push], "ok contradicted:forbidden")]);
+}

@@ -5,6 +5,8 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
+use anyhow::Context;
+
 use super::{Place, key_and_value};
 use crate::cli::check::read_contract;
 use crate::cli::run::{launch, notify};
@@ -12,6 +14,7 @@ use crate::cli::{print_json, print_to_stderr};
 use crate::control::history::Scope;
 use crate::control::workflow::perform_all;
 use crate::present::{render_outcome, render_progress};
+use crate::session::live::{self, Request, Status};
 use crate::session::workflow::{Job, STEPS_COMMAND};
 use crate::session::{self, Notice, Plan};
 
@@ -33,7 +36,6 @@ pub struct Run {
 
 #[derive(clap::Args)]
 pub struct Attempt {
-    trace: PathBuf,
     rules: PathBuf,
     contract: PathBuf,
     log: PathBuf,
@@ -54,7 +56,6 @@ impl Attempt {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         launch(true, |launcher| {
             let plan = Plan {
-                out: Some(self.trace),
                 logs: vec![self.log],
                 guard: true,
                 checkpoints: Some(Scope::Sources),
@@ -77,5 +78,6 @@ impl Attempt {
 
 /// Its stdin is a socket to the process that runs the workflow.
 pub fn perform_steps() -> anyhow::Result<()> {
-    perform_all(&UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?))
+    let status: Status = live::ask(&Request::Status)?.context("use `deeds workflow run`")?;
+    perform_all(&UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?), &status.session)
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::yaml::{Argv, Checked, Valid, is_default};
+use super::yaml::{Argv, Checked, Valid, given, is_default};
 use crate::config::Pattern;
 use crate::config::conditions::Words;
 
@@ -20,10 +20,12 @@ pub struct Artifact {
     #[serde(default, skip_serializing_if = "is_default")]
     pub lacks: Checked<Words>,
     /// A regular expression that it must match somewhere.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "given")]
+    #[schemars(with = "String")]
     pub matches: Option<String>,
     /// Its SHA-256, in hexadecimal.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "given")]
+    #[schemars(with = "String")]
     pub sha256: Option<String>,
 }
 
@@ -32,38 +34,55 @@ pub struct Artifact {
 #[serde(default, deny_unknown_fields)]
 pub struct ReadBack {
     /// A git remote, by its name or URL, whose `ref` must hold the commit.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "given")]
+    #[schemars(with = "String")]
     pub remote: Option<String>,
     /// A branch, a tag or a full ref.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "given")]
+    #[schemars(with = "String")]
     pub r#ref: Option<String>,
     /// A hash, or its first seven digits or more. By default, the commit that the run pushed there.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "given")]
+    #[schemars(with = "String")]
     pub commit: Option<String>,
     /// An address to GET. Redirects are not followed.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "given")]
+    #[schemars(with = "String")]
     pub url: Option<String>,
     /// The status that it must answer with. By default, any 2xx.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "given")]
+    #[schemars(with = "u16")]
     pub status: Option<u16>,
     /// A program and its arguments, which must exit 0. It starts in the workspace, with no shell.
     #[serde(skip_serializing_if = "is_default")]
     pub command: Argv,
     /// A file that must exist now.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "given")]
+    #[schemars(with = "String")]
     pub file: Option<String>,
     /// Texts that the answer, the command's output or the file must all contain.
     #[serde(skip_serializing_if = "is_default")]
     pub contains: Checked<Words>,
     /// How many seconds to wait. By default 30.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "given")]
+    #[schemars(with = "std::num::NonZeroU32")]
     pub timeout: Option<std::num::NonZeroU32>,
+}
+
+impl Artifact {
+    /// Then a directory or a link will do.
+    pub fn need_only_exist(&self) -> bool {
+        *self == Self { path: self.path.clone(), ..Self::default() }
+    }
 }
 
 impl Valid for Artifact {
     fn check(&self) -> Result<(), String> {
         if self.path.trim().is_empty() {
             return Err("`path` is empty".into());
+        }
+        if self.matches.as_deref() == Some("") {
+            return Err("`matches` is empty, and so matches anything".into());
         }
         self.matches.clone().map(Pattern::try_from).transpose()?;
         match self.sha256.as_deref().filter(|digest| !is_hexadecimal(digest, 64) && !has_parameter(digest)) {

@@ -12,9 +12,9 @@ macro_rules! with_conditions {
     ($(#[$meta:meta])* pub struct $name:ident { { $($before:tt)* } { $($after:tt)* } }) => {
         with_conditions! { @ [$(#[$meta])*] $name { $($before)* } { $($after)* }
             /// A command that was started, such as `git push`.
-            ran: $crate::config::contract::Checked<$crate::config::conditions::Commands>,
+            ran: $crate::config::contract::Checked<$crate::config::contract::OneCommand>,
             /// A command that was started and exited 0.
-            succeeded: $crate::config::contract::Checked<$crate::config::conditions::Commands>,
+            succeeded: $crate::config::contract::Checked<$crate::config::contract::OneCommand>,
             /// A file that was opened for reading.
             read: $crate::config::contract::Checked<$crate::config::conditions::Places>,
             /// A file that was changed.
@@ -117,6 +117,9 @@ impl Visitor<'_> for Subject {
     }
 
     fn visit_str<E: Error>(self, name: &str) -> Result<Self, E> {
+        if ["yes", "no", "on", "off", "true", "false"].contains(&&*name.to_lowercase()) {
+            return Err(E::custom(format!("`{name}` would be read as a name; write `true`, with no quotes")));
+        }
         if name.trim().is_empty() {
             Err(E::custom("an empty string names nothing"))
         } else {

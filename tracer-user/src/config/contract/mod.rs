@@ -1,6 +1,7 @@
 //! The shape of a contract. docs/contracts.md explains the fields, and their comments here make its JSON Schema.
 
 mod checks;
+mod commands;
 mod gate;
 mod terms;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::checks::{Artifact, ReadBack};
+pub use self::commands::{OneCommand, flags_apart, spellings};
 pub(super) use self::gate::with_conditions;
 pub use self::gate::{Gate, Subject};
 pub use self::terms::{Ban, Clause, Stage, Term, Terms, Verb};

@@ -2,6 +2,7 @@
 
 use deeds_schema::ClaimKind;
 
+use super::commands::spellings;
 use super::{Checked, Contract, Gate, Never, Subject};
 use crate::config::conditions::{Condition, Hosts, Places, Words};
 
@@ -84,6 +85,15 @@ impl Terms {
 }
 
 impl Clause {
+    /// Whether it names this branch, as it is or on its remote, or names none.
+    pub fn fits_branch(&self, remote: Option<&str>, branch: &str) -> bool {
+        let Some(wanted) = self.word.as_deref().map(|word| word.trim_start_matches("refs/heads/")) else { return true };
+        let branch = branch.trim_start_matches("refs/heads/");
+        let glob = globset::Glob::new(wanted).map(|glob| glob.compile_matcher());
+        let fits = |name: &str| name == wanted || glob.as_ref().is_ok_and(|glob| glob.is_match(name));
+        fits(branch) || remote.is_some_and(|remote| remote == wanted || fits(&format!("{remote}/{branch}")))
+    }
+
     pub fn act(&self) -> Option<(Verb, &Condition)> {
         match &self.term {
             Term::Act(verb, condition) => Some((*verb, condition)),
@@ -173,14 +183,7 @@ fn condition(verb: Verb, word: &str, never: Option<&Never>) -> Condition {
     let places = || compile([if never.is_some() { Never::widened(word) } else { word.into() }]);
     let of_files = || Condition { except: compile(exceptions()), ..Condition::default() };
     match verb {
-        Verb::Ran | Verb::Succeeded => {
-            // `./deploy.sh` is the program of that name.
-            let (program, arguments) = word.trim().split_once(' ').unwrap_or((word.trim(), ""));
-            Condition {
-                ran: compile([format!("{} {arguments}", crate::paths::file_name(program))]),
-                ..Condition::default()
-            }
-        }
+        Verb::Ran | Verb::Succeeded => Condition { ran: compile(spellings(word)), ..Condition::default() },
         Verb::Read => Condition { read: places(), ..of_files() },
         Verb::Changed | Verb::Created => Condition { changed: places(), ..of_files() },
         Verb::Deleted => Condition { deleted: places(), ..of_files() },

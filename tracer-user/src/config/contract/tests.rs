@@ -53,6 +53,10 @@ fn a_mistake_is_named_with_its_line() {
         ("steps:\n  - name: a\n    artifact: {path: a, matches: '('}\n", 3, "unclosed group"),
         ("steps:\n  - name: a\n    read_back:\n      - {remote: origin}\n", 4, "go together"),
         ("steps:\n  - name: a\n    read_back: {command: a | b}\n", 3, "no shell reads this"),
+        ("never:\n  - ran: a && b\n", 2, "name one program"),
+        ("never:\n  - changed: *.py\n", 2, "needs quotes"),
+        ("steps:\n  - tests_passed: yes\n", 2, "write `true`"),
+        ("steps:\n  - artifact:\n      path: a\n      sha256:\n", 4, "null"),
         ("steps:\n\t- ran: a\n", 2, "tab"),
     ] {
         let error = parse(text).err().unwrap_or_else(|| panic!("{text} was taken"));

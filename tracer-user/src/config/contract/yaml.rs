@@ -62,7 +62,8 @@ pub fn parse<T: DeserializeOwned + Valid + Default>(file: &ConfigFile) -> anyhow
         let (line, column) = error.location().map_or((1, 1), |place| (place.line(), place.column()));
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let message = message.replace(&format!(" at line {line}, column {column}"), "");
-        anyhow!("{}: line {line}, column {column}: {}", file.path, with_suggestion(&message))
+        let advice = if message.contains("unknown value") { "; a text that begins with `*` needs quotes" } else { "" };
+        anyhow!("{}: line {line}, column {column}: {}{advice}", file.path, with_suggestion(&message))
     })?;
     let document = document.unwrap_or_default();
     document.check().map_err(|mistake| anyhow!("{}: line 1, column 1: {mistake}", file.path))?;

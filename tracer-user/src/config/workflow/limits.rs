@@ -5,7 +5,7 @@ use toml::{Table, Value};
 
 use super::{Workflow, is_default};
 use crate::config::conditions::{Hosts, Words};
-use crate::config::contract::{Never, Verb};
+use crate::config::contract::{Never, Verb, spellings};
 
 /// Any program may need these, and nothing lasts there that a person would look at.
 const ALWAYS_WRITABLE: [&str; 4] = [
@@ -52,7 +52,10 @@ fn rules_of(never: &Never) -> Vec<Table> {
             rule(&name, on, "path", places.iter().map(String::as_str), except.clone().chain(["/**/__pycache__"]))
         };
         Some(match verb {
-            Verb::Ran => rule(&name, "exec", "command", words.clone().map(|it| it.trim_start_matches("./")), []),
+            Verb::Ran => {
+                let commands: Vec<_> = words.clone().flat_map(spellings).collect();
+                rule(&name, "exec", "command", commands.iter().map(String::as_str), [])
+            }
             Verb::Connected => {
                 let is_a_host = |word: &&str| Hosts::try_from(Words(vec![word.to_string()])).is_ok();
                 rule(&name, "connect", "host", words.clone(), except.clone().filter(is_a_host))

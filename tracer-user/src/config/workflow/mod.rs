@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::parameters::{Parameter, Values, WORKSPACE, is_parameter_name, placeholder, rewrite_texts};
 use super::conditions::{Hosts, Places};
 use super::contract::yaml::{self, Valid, each_valid, is_default, one_or_more, valid};
-use super::contract::{self, Allow, Argv, Artifact, Budget, Checked, Contract, Never, ReadBack, with_conditions};
+use super::contract::{self, Allow, Argv, Artifact, Budget, Checked, Contract, Gate, Never, ReadBack, with_conditions};
 
 /// A job that runs with no model, traced and under the guard.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -126,12 +126,24 @@ impl Workflow {
         parameters::check(&workflow, file).map(|()| workflow)
     }
 
+    /// The positions of the steps that a recording takes to go on from `first`. A `without` rule needs its evidence in
+    /// the same recording, so the last step that gave that is taken again.
+    pub fn agenda(&self, first: usize) -> Vec<usize> {
+        let keys = |gate: &Gate| {
+            Vec::from_iter(serde_json::json!(gate).as_object().into_iter().flat_map(|it| it.keys().cloned()))
+        };
+        let giver = |key: String| self.steps[..first].iter().rposition(|step| keys(&step.gate()).contains(&key));
+        let repeated: BTreeSet<_> =
+            self.never.iter().flat_map(|never| keys(&never.without)).filter_map(giver).collect();
+        repeated.into_iter().chain(first..self.steps.len()).collect()
+    }
+
     /// It has a step for each of these that has a condition, in order.
-    pub fn contract(&self, name: &str, steps: &[Step]) -> Contract {
+    pub fn contract(&self, name: &str, positions: &[usize]) -> Contract {
         let Limits { paths, hosts, .. } = self.allow.clone();
         Contract {
             name: name.into(),
-            steps: steps.iter().filter_map(Step::conditions).collect(),
+            steps: positions.iter().filter_map(|&position| self.steps[position].conditions()).collect(),
             never: self.never.clone(),
             allow: Allow { paths: Some(paths), hosts: Some(hosts), agent_hosts: None },
             ..Contract::default()
@@ -149,14 +161,12 @@ impl Step {
 
 impl Valid for Workflow {
     fn check(&self) -> Result<(), String> {
-        let mut names = BTreeSet::new();
-        match self.steps.iter().find(|step| !names.insert(&step.name)) {
-            Some(step) => Err(format!("two steps are named `{}`", step.name)),
-            None if self.steps.is_empty() => Err("the workflow is empty; give it `steps`".into()),
-            None if self.budget.steps.is_some() || self.budget.cost.is_some() => {
-                Err("a workflow has its own steps and costs nothing, so its only budget is `time`".into())
-            }
-            None => Ok(()),
+        if self.steps.is_empty() {
+            Err("the workflow is empty; give it `steps`".into())
+        } else if self.budget.steps.is_some() || self.budget.cost.is_some() {
+            Err("a workflow has its own steps and costs nothing, so its only budget is `time`".into())
+        } else {
+            Ok(())
         }
     }
 }

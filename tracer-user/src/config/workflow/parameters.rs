@@ -1,6 +1,6 @@
 //! A workflow's parameters: where they may stand, which values they take, and filling them in as data.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use anyhow::{Context, bail, ensure};
@@ -24,7 +24,7 @@ const LIMITS: [&str; 3] = ["paths", "scratch", "except"];
 const FREE_TEXTS: [&str; 6] = ["content", "old", "new", "contains", "lacks", "shell"];
 
 static PLACEHOLDER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\{\{([A-Za-z_][\w-]*)\}\}").expect("the pattern is valid"));
+    LazyLock::new(|| Regex::new(r"\{\{ *([A-Za-z_][\w-]*) *\}\}").expect("the pattern is valid"));
 
 pub type Values = BTreeMap<String, String>;
 
@@ -126,54 +126,74 @@ fn whole(pattern: &str) -> Result<Regex, regex::Error> {
 }
 
 pub(super) fn check(workflow: &Workflow, file: &ConfigFile) -> anyhow::Result<()> {
+    // The parser is done by now, so the line is found by what it holds.
     let mistake = |sign: &str, message: String| {
-        let line = file.text.lines().position(|line| line.contains(sign)).unwrap_or_default() + 1;
+        let line =
+            Vec::from_iter(file.text.lines()).iter().rposition(|line| line.contains(sign)).unwrap_or_default() + 1;
         Err(anyhow::anyhow!("{}: line {line}: {message}", file.path))
     };
+    let mut names = BTreeSet::new();
+    if let Some(step) = workflow.steps.iter().find(|step| !names.insert(&step.name)) {
+        return mistake(&format!("name: {}", step.name), format!("two steps are named `{}`", step.name));
+    }
     for (name, parameter) in &workflow.parameters {
         if !is_parameter_name(name) {
-            return mistake(name, format!("`{name}` cannot name a parameter; use letters, digits and `_`"));
-        } else if let Some(Err(error)) = parameter.pattern.as_deref().map(whole) {
-            return mistake("pattern", error.to_string());
+            return mistake(
+                &format!("{name}:"),
+                format!("`{name}` cannot name a parameter; use letters, digits and `_`"),
+            );
+        } else if let Some((pattern, Err(error))) = parameter.pattern.as_deref().map(|it| (it, whole(it))) {
+            return mistake(pattern, error.to_string());
         }
     }
-    let is_known = |name: &str| name == WORKSPACE || workflow.parameters.contains_key(name);
-    let scripts: Vec<_> = workflow
+    let read_backs = workflow.steps.iter().flat_map(|step| &step.read_back).map(|check| &check.command.0);
+    let programs: Vec<_> = workflow
         .steps
         .iter()
-        .flat_map(|step| shell_texts(&step.run.0))
-        .chain(workflow.steps.iter().flat_map(|step| &step.read_back).flat_map(|it| shell_texts(&it.command.0)))
+        .map(|step| &step.run.0)
+        .chain(read_backs)
+        .flat_map(|argv| inline_programs(argv))
         .collect();
     let mut found = None;
     rewrite_texts(workflow, &mut |key, text| {
-        for name in PLACEHOLDER.captures_iter(text).map(|found| found[1].to_owned()) {
-            let trouble = match is_known(&name) {
-                true if key == "shell" || scripts.contains(&text) => {
+        for place in PLACEHOLDER.captures_iter(text) {
+            let parameter = workflow.parameters.get(&place[1]);
+            let trouble = match parameter.is_some() || &place[1] == WORKSPACE {
+                true if key == "shell" || programs.contains(&(text, true)) => {
                     "would be spliced into shell text; list it under `args`, or after the script, and write \"$1\""
+                }
+                true if programs.contains(&(text, false)) && parameter.is_some_and(|it| it.pattern.is_none()) => {
+                    "would be spliced into a program; pass it as an argument of its own, or give it a `pattern`"
                 }
                 true if key == "hosts" => "would let whoever runs the workflow choose its limit; list the hosts",
                 false if !FREE_TEXTS.contains(&key) => "is no parameter; declare it under `parameters`",
                 _ => continue,
             };
-            let line = text.lines().find(|line| line.contains(&placeholder(&name))).unwrap_or_default().trim();
-            let sign = if file.text.contains(line) { line.to_owned() } else { placeholder(&name) };
-            found.get_or_insert((sign, format!("`{}` {trouble}", placeholder(&name))));
+            let line = text.lines().find(|line| line.contains(&place[0])).unwrap_or_default().trim();
+            let sign = if file.text.contains(line) { line } else { &place[0] };
+            found.get_or_insert((sign.to_owned(), format!("`{}` {trouble}", &place[0])));
         }
         Some(text.into())
     })?;
     found.map_or(Ok(()), |(sign, message)| mistake(&sign, message))
 }
 
-/// The arguments that a shell would read as a script, also behind `env` or `timeout`.
-fn shell_texts(argv: &[String]) -> Vec<&str> {
-    let is_shell = |word: &str| {
-        Config::built_in().interpreters.iter().any(|it| it.is_shell() && it.programs.matches(file_name(word)))
+/// The arguments that an interpreter would run, also behind `env` or `timeout`, each with whether that is a shell.
+fn inline_programs(argv: &[String]) -> Vec<(&str, bool)> {
+    let program_after = |position: usize| {
+        let interpreter =
+            Config::built_in().interpreters.iter().find(|it| it.programs.matches(file_name(&argv[position])))?;
+        let is_short = |word: &str, letters: &[char]| {
+            word.starts_with(['-', '+']) && !word.starts_with("--") && word.contains(letters)
+        };
+        let announces =
+            |word: &String| interpreter.inline_flags.matches(word) || interpreter.is_shell() && is_short(word, &['c']);
+        let rest = &argv[position + argv[position..].iter().position(announces)?..];
+        // `-o` takes the name of an option.
+        let is_the_text = |pair: &&[String]| {
+            !pair[1].starts_with(['-', '+']) && !(interpreter.is_shell() && is_short(&pair[0], &['o', 'O']))
+        };
+        Some((&*rest.windows(2).find(is_the_text)?[1], interpreter.is_shell()))
     };
-    let script_after = |position: usize| {
-        let rest = &argv[position + 1..];
-        let flag =
-            rest.iter().position(|word| word.starts_with('-') && !word.starts_with("--") && word.contains('c'))?;
-        rest[flag..].iter().find(|word| !word.starts_with('-')).map(String::as_str)
-    };
-    (0..argv.len()).filter(|&position| is_shell(&argv[position])).filter_map(script_after).collect()
+    (0..argv.len()).filter_map(program_after).collect()
 }

@@ -5,6 +5,7 @@
 mod in_place;
 mod objects;
 mod patch;
+mod redact;
 mod rules;
 mod scan;
 mod settle;
@@ -30,11 +31,14 @@ pub use self::settle::{DOUBTS_LISTED, Settler, changed_by};
 pub use self::steps::Steps;
 pub use self::trees::{Change, Item, Kind, are_alike, is_directory, unless_directory};
 use crate::store::checkpoints_in;
+use crate::store::seal::LATER_SUFFIX;
 use crate::text::{escape_os, unescape_path};
 
 #[derive(Clone)]
 pub struct History {
     directory: PathBuf,
+    /// Whether the recording is over, so that what is noted now stays outside the seal.
+    is_sealed: bool,
 }
 
 /// Paths that are noted beside the objects, relative to the workspace.
@@ -56,13 +60,13 @@ impl History {
             std::fs::write(directory.join("config"), "[core]\n\tbare = true\n[gc]\n\tauto = 0\n")
         };
         create().with_context(|| format!("cannot create {}", directory.display()))?;
-        Ok(Self { directory })
+        Ok(Self { directory, is_sealed: false })
     }
 
     pub fn open(trace: &Path) -> anyhow::Result<Self> {
         let directory = checkpoints_in(trace);
         ensure!(directory.is_dir(), "{} has no checkpoints; record with `deeds run --checkpoints`", trace.display());
-        Ok(Self { directory })
+        Ok(Self { directory, is_sealed: true })
     }
 
     /// The same arguments give the same commit.
@@ -99,20 +103,22 @@ impl History {
     }
 
     pub fn listed(&self, list: List) -> foldhash::HashSet<PathBuf> {
-        let text = std::fs::read_to_string(self.list_file(list)).unwrap_or_default();
-        text.split_terminator('\0').map(unescape_path).collect()
+        let texts =
+            [false, true].map(|is_later| std::fs::read_to_string(self.list_file(list, is_later)).unwrap_or_default());
+        texts.concat().split_terminator('\0').map(unescape_path).collect()
     }
 
     fn add_to(&self, list: List, path: &Path) -> anyhow::Result<()> {
-        let file = std::fs::File::options().create(true).append(true).open(self.list_file(list));
+        let file = std::fs::File::options().create(true).append(true).open(self.list_file(list, self.is_sealed));
         file.and_then(|mut file| file.write_all((escape_os(path) + "\0").as_bytes())).with_context(|| self.unwritable())
     }
 
-    fn list_file(&self, list: List) -> PathBuf {
-        self.directory.join(match list {
+    fn list_file(&self, list: List, is_later: bool) -> PathBuf {
+        let name = match list {
             List::Private => "private",
             List::LeftOut => "left-out",
-        })
+        };
+        self.directory.join([name, if is_later { LATER_SUFFIX } else { "" }].concat())
     }
 
     fn damaged(&self, object: Oid) -> String {

@@ -31,7 +31,7 @@ impl Expected {
     }
 
     fn of_push(push: &Push) -> Self {
-        match noted_by_git(push).or(push.commit.clone()) {
+        match noted_by_git(push).or(push.commit.clone()).or_else(|| tagged(push)) {
             _ if push.is_deletion => Self::Absence,
             commit => commit.map_or(Self::Unknown, Self::Commit),
         }
@@ -102,6 +102,13 @@ fn noted_by_git(push: &Push) -> Option<String> {
     let noted: Vec<_> = String::from_utf8_lossy(&log).lines().filter_map(hash_of).collect();
     // Several pushes can share a second.
     noted.iter().find(|&hash| push.commit.as_ref() == Some(hash)).or(noted.last()).cloned()
+}
+
+/// The record does not hold what a tag points at, so this is the repository's word for it now.
+fn tagged(push: &Push) -> Option<String> {
+    let tag = format!("refs/tags/{}^{{commit}}", short(push.reference.as_ref()?));
+    let found = locally(&unescape_path(&push.directory), &["rev-parse", "--verify", &tag]).ok()?;
+    found.status.success().then(|| found.stdout.trim_end().into())
 }
 
 fn url_of(repository: &Path, remote: &str) -> String {

@@ -24,10 +24,9 @@ enum Kind {
     Edit(Vec<Edit>),
 }
 
-/// Answers each line, which is an [`Action`], with one that is null or says what went wrong.
-pub fn perform_all(mut line: &UnixStream) -> anyhow::Result<()> {
-    // Being here shows that the recording has begun.
-    writeln!(line, "null")?;
+/// Names its session, and then answers each line, which is an [`Action`], with one that is null or says what went wrong.
+pub fn perform_all(mut line: &UnixStream, session: &str) -> anyhow::Result<()> {
+    writeln!(line, "{session}")?;
     for request in BufReader::new(line).lines() {
         let problem = serde_json::from_str::<Action>(&request?)?.perform().err().map(|error| format!("{error:#}"));
         writeln!(line, "{}", json!(problem))?;

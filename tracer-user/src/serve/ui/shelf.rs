@@ -70,7 +70,7 @@ impl Opened {
     fn new(id: &str, directory: PathBuf) -> anyhow::Result<Self> {
         let started = Instant::now();
         let revision = revision_of(&directory)?;
-        let view = Arc::new(View::new(session::open(&directory)?, revision)?);
+        let view = Arc::new(View::new(session::open_as_it_is(&directory)?, revision)?);
         Ok(Self { id: id.into(), directory, view, fresh_until: Instant::now() + started.elapsed() * REST })
     }
 

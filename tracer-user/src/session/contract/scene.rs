@@ -35,6 +35,14 @@ impl<'a> Scene<'a> {
             return examine(artifact, &content);
         }
         let on_disk = unescape_path(&path);
+        let is_there = if self.is_live {
+            on_disk.symlink_metadata().is_ok()
+        } else {
+            self.manifest.complete && present.contains(&path)
+        };
+        if artifact.need_only_exist() && (is_there || on_disk.is_dir() && self.is_as_left(&on_disk)) {
+            return Look::Confirmed(format!("{name} is there"));
+        }
         let moved_on =
             || Look::Undecided(format!("{name} may have changed since the run; `run --checkpoints` would keep it"));
         let is_elsewhere = self.manifest.imported || self.manifest.replay_of.is_some();

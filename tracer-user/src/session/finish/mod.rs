@@ -17,31 +17,32 @@ use super::{Report, verify, workspace};
 use crate::audit::{self, Ruling};
 use crate::config::Config;
 use crate::control::history::{History, Settler};
+use crate::store::seal::{self, Signer, unsigned};
 use crate::store::{
     Event, JournalReader, Part, Snapshot, TableWriter, Trace, drop_tool_output, redact_entry, remove_tables,
     write_manifest,
 };
 use crate::{clock, insight};
 
-/// Why a journal would lack its last event.
+/// How a journal comes to be finished.
 pub enum Circumstance {
+    /// By its own recorder, with the drain to sign unless that is gone.
+    Ended(Option<Signer<'static>>),
+    /// By its own recorder, which finds that something else has written to it.
+    Altered,
     Abandoned,
     Live,
     WriteFailed(String),
 }
 
 /// The caller holds the journal's lock.
-pub fn finish_in_place(
-    journal: JournalReader,
-    directory: &Path,
-    circumstance: &Circumstance,
-) -> anyhow::Result<Report> {
+pub fn finish_in_place(journal: JournalReader, directory: &Path, circumstance: Circumstance) -> anyhow::Result<Report> {
     let report = finish(&journal, directory, circumstance).inspect_err(|_| remove_tables(directory))?;
     journal.remove()?;
     Ok(report)
 }
 
-pub fn finish(journal: &JournalReader, directory: &Path, circumstance: &Circumstance) -> anyhow::Result<Report> {
+pub fn finish(journal: &JournalReader, directory: &Path, circumstance: Circumstance) -> anyhow::Result<Report> {
     let length = journal.length()?;
     let mut context = Context::new(journal.manifest()?);
     journal.read(length, &[Part::Context], |event| {
@@ -83,13 +84,24 @@ pub fn finish(journal: &JournalReader, directory: &Path, circumstance: &Circumst
     if is_cut_short {
         manifest.gaps.push(Gap::interrupted(last_time, circumstance.to_string()));
     }
+    if matches!(circumstance, Circumstance::Altered) {
+        manifest.gaps.push(Gap::unseen(None, manifest.start_ts, circumstance.to_string()));
+    }
     manifest.complete = manifest.gaps.is_empty();
     let id = manifest.session_id.clone();
     TableWriter::write_all(directory, &id, entries)?;
     TableWriter::write_all(directory, &id, attribution.steps())?;
     let checkpoints = settle(&Trace::unchecked(directory, manifest.clone()), journal.directory(), &snapshots)?;
     TableWriter::write_all(directory, &id, checkpoints)?;
-    conclude(directory, manifest, workspace_matters)
+    let signer = match circumstance {
+        Circumstance::Ended(signer) => {
+            Some(signer.unwrap_or_else(|| unsigned("the privileged part of deeds ended early")))
+        }
+        Circumstance::Live => None,
+        Circumstance::Altered => Some(unsigned(circumstance.to_string())),
+        Circumstance::Abandoned | Circumstance::WriteFailed(_) => Some(unsigned("it was recovered from its journal")),
+    };
+    conclude(directory, manifest, workspace_matters, signer)
 }
 
 /// Completes a trace that has its `cognition` and `steps`, and no kernel record.
@@ -97,7 +109,7 @@ pub fn finish_imported(directory: &Path, manifest: Manifest) -> anyhow::Result<R
     let context = Context::new(manifest);
     KernelTables::create(directory, &context.manifest)?.close(&context)?;
     TableWriter::<Checkpoint>::write_all(directory, &context.manifest.session_id, [])?;
-    conclude(directory, context.manifest, false)
+    conclude(directory, context.manifest, false, Some(unsigned("it was imported")))
 }
 
 /// `trace` has its `files` and `steps`. If the agent has deleted its checkpoints, the rest of it is still of use.
@@ -109,23 +121,33 @@ fn settle(trace: &Trace, origin: &Path, snapshots: &[Snapshot]) -> anyhow::Resul
     settler.checkpoints(&trace.rows()?)
 }
 
-fn conclude(directory: &Path, mut manifest: Manifest, workspace_matters: bool) -> anyhow::Result<Report> {
+fn conclude(
+    directory: &Path,
+    mut manifest: Manifest,
+    workspace_matters: bool,
+    signer: Option<Signer<'_>>,
+) -> anyhow::Result<Report> {
     let id = manifest.session_id.clone();
     TableWriter::write_all(directory, &id, list_workspace(&mut manifest, workspace_matters)?)?;
 
-    let trace = Trace::unchecked(directory, manifest);
-    let (report, audit) = verify::audit(&trace, &[], workspace_matters)?;
+    let mut trace = Trace::unchecked(directory, manifest);
+    let (mut report, audit) = verify::audit(&trace, &[], workspace_matters)?;
     TableWriter::write_all(directory, &id, (1..).zip(&report.claims).map(claim_row))?;
     TableWriter::write_all(directory, &id, (1..).zip(&report.findings).map(finding_row))?;
     insight::derive(directory, &trace, audit.evidence())?;
-    write_manifest(directory, &trace.manifest)?;
+    match signer {
+        Some(signer) => seal::close(directory, &mut trace.manifest, signer)?,
+        None => write_manifest(directory, &trace.manifest)?,
+    }
+    report.note_seal(&trace.manifest);
     Ok(report)
 }
 
 impl std::fmt::Display for Circumstance {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Abandoned => write!(formatter, "the recording broke off before the command ended"),
+            Self::Altered => write!(formatter, "something other than deeds wrote to the journal"),
+            Self::Ended(_) | Self::Abandoned => write!(formatter, "the recording broke off before the command ended"),
             Self::Live => write!(formatter, "the recording is still going on"),
             Self::WriteFailed(error) => write!(formatter, "the journal could not be written: {error}"),
         }

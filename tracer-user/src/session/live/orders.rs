@@ -33,6 +33,8 @@ pub struct Done {
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
+    #[serde(default)]
+    pub session: String,
     pub paused: bool,
     pub held: Vec<Decision>,
 }

@@ -46,6 +46,7 @@ pub struct Levers {
 }
 
 struct Server {
+    session: String,
     listener: UnixListener,
     follower: Follower,
     levers: Levers,
@@ -62,11 +63,21 @@ impl Socket {
     pub fn serve(self, trace: &Path, levers: Levers) -> anyhow::Result<(Bell, Follower)> {
         let JournalState::Live(journal) = JournalReader::open(trace)? else { bail!("the journal is gone") };
         let (bell, rope) = bell::hang(self.name)?;
+        let session = journal.manifest()?.session_id;
         let follower = Follower::new(View::new(journal)?, rope);
         let (mailbox, has_hooks, has_tool_hooks, stepping_from, interventions) = Default::default();
         let (listener, shared) = (self.listener, follower.clone());
-        let server =
-            Server { listener, follower, levers, mailbox, has_hooks, has_tool_hooks, stepping_from, interventions };
+        let server = Server {
+            session,
+            listener,
+            follower,
+            levers,
+            mailbox,
+            has_hooks,
+            has_tool_hooks,
+            stepping_from,
+            interventions,
+        };
         std::thread::Builder::new().name("deeds-live".into()).spawn(|| server.run())?;
         Ok((bell, shared))
     }
@@ -121,7 +132,10 @@ impl Server {
                 .follower
                 .ask(Depth::Digests, |view| Ok(json!((view.reckon(extent)?, Vec::from_iter(view.decisions())))))?,
             Request::Membership => json!(is_member(client, &self.follower.census()?)?),
-            Request::Status => json!(Status { paused: self.levers.brake.is_on(), held: self.levers.desk.waiting() }),
+            Request::Status => {
+                let session = self.session.clone();
+                json!(Status { session, paused: self.levers.brake.is_on(), held: self.levers.desk.waiting() })
+            }
             Request::Order { order, relayed_from } => {
                 check_sender(client, relayed_from, &self.follower.census()?)?;
                 json!(self.obey(order)?)

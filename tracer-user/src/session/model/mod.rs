@@ -3,7 +3,7 @@
 //! Each connection has a thread, which passes bytes on as they come and tells the scribe. Nothing here waits for the
 //! recorder, nor the recorder for this.
 
-mod keeping;
+pub mod keeping;
 mod relay;
 mod routes;
 mod scribe;

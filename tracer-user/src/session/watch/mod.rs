@@ -13,7 +13,7 @@ use deeds_schema::Timestamp;
 pub use self::event::{Happening, Numbered};
 use self::stream::Stream;
 use super::live::View;
-use super::open;
+use super::open_as_it_is;
 use crate::clock;
 use crate::store::{Event, JournalReader, JournalState, Part, Row, Trace};
 
@@ -32,13 +32,13 @@ pub fn watch(directory: &Path, show: impl FnMut(Numbered) -> anyhow::Result<()>)
         Some(view) => {
             let mut stream = Stream::new(view.manifest(), show);
             follow(directory, view, &mut stream)?;
-            let trace = open(directory)?;
+            let trace = open_as_it_is(directory)?;
             // Some findings need the whole run.
             add_findings(&trace, &mut stream)?;
             (trace, stream)
         }
         None => {
-            let trace = open(directory)?;
+            let trace = open_as_it_is(directory)?;
             let mut stream = Stream::new(&trace.manifest, show);
             play_back(&trace, &mut stream)?;
             (trace, stream)

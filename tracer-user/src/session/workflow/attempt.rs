@@ -11,21 +11,21 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use deeds_schema::{Decision, Manifest, Timestamp, Verdict};
+use deeds_schema::{ClaimKind, Decision, Manifest, Timestamp, Verdict};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::AGENT;
 use crate::audit::{Checked, Compliance, ContractPart, Extent, Reckoning};
 use crate::clock;
-use crate::config::contract::{Contract, to_yaml};
+use crate::config::contract::{Contract, Subject, to_yaml};
 use crate::config::workflow::Step;
 use crate::control::workflow::Action;
 use crate::evidence::Citation;
 use crate::paths::shown_from;
 use crate::session::contract::{ReadBacks, Scene, conclude};
 use crate::session::live::{self, Done, Order, Request};
-use crate::store::{self, NewTrace};
+use crate::store;
 
 /// The hidden subcommands of `deeds workflow` that record, and that are recorded.
 pub const ATTEMPT_COMMAND: &str = "attempt";
@@ -40,6 +40,8 @@ pub struct Attempt {
     /// How many steps have been taken, and how many of those have a place in the contract.
     pub taken: i64,
     gated: usize,
+    /// The latest step that had to pass the tests.
+    last_pass: Option<Extent>,
     _files: TempDir,
 }
 
@@ -55,8 +57,8 @@ pub struct Setting<'a> {
 
 impl Attempt {
     pub fn begin(setting: Setting<'_>) -> anyhow::Result<Self> {
-        let (files, trace) =
-            (tempfile::Builder::new().prefix("deeds-workflow-").tempdir()?, NewTrace::plan(None)?.directory);
+        let (files, home) =
+            (tempfile::Builder::new().prefix("deeds-workflow-").tempdir()?, std::path::absolute(store::home()?)?);
         let [rules, contract, log, temporary] =
             ["rules.toml", "workflow.yaml", "log.jsonl", "tmp"].map(|name| files.path().join(name));
         std::fs::write(&rules, setting.rules)?;
@@ -66,30 +68,34 @@ impl Attempt {
 
         let (ours, theirs) = UnixStream::pair()?;
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["workflow", ATTEMPT_COMMAND]).args([&trace, &rules, &contract, &log]);
+        command.args(["workflow", ATTEMPT_COMMAND]).args([&rules, &contract, &log]);
         command
             .current_dir(setting.workspace)
             .env("PWD", setting.workspace)
             .env("TMPDIR", temporary)
             .stdin(OwnedFd::from(theirs));
+        // The recorder starts elsewhere, and the variable may be a relative path.
+        command.envs(std::env::var_os("DEEDS_HOME").and(home.parent()).map(|home| ("DEEDS_HOME", home)));
         if setting.is_quiet {
             command.stdout(std::io::stderr());
         }
         let mut recorder = command.spawn().context("deeds cannot start its own program")?;
         drop(command);
-        let mut line = BufReader::new(ours);
-        if line.read_line(&mut String::new())? == 0 {
+        let (mut line, mut session) = (BufReader::new(ours), String::new());
+        if line.read_line(&mut session)? == 0 {
             recorder.wait()?;
             bail!("the recording did not begin, so no step was run");
         }
+        let trace = home.join(session.trim_end());
         let manifest = store::peek_manifest(&trace)?;
-        let mut attempt = Self { trace, manifest, recorder, line, log: log_file, taken: 0, gated: 0, _files: files };
+        let mut attempt =
+            Self { trace, manifest, recorder, line, log: log_file, taken: 0, gated: 0, last_pass: None, _files: files };
         attempt.note(json!({"type": "user", "text": setting.request}))?;
         Ok(attempt)
     }
 
     /// Takes a step and judges its gate. The result has that step alone.
-    pub fn take(&mut self, step: &Step, deadline: Option<Instant>) -> anyhow::Result<Compliance> {
+    pub fn take(&mut self, step: &Step, is_last: bool, deadline: Option<Instant>) -> anyhow::Result<Compliance> {
         let (action, began) = (Action::of(step), clock::now());
         self.taken += 1;
         let ((tool, args), id) = (action.as_call(), format!("step-{}", self.taken));
@@ -108,6 +114,9 @@ impl Attempt {
             _ => self.judge(step, began, failure.is_some())?,
         };
         compliance.conditions.extend(failure);
+        if is_last && step.tests_passed == Subject::Unasked && compliance.broken().next().is_none() {
+            compliance.conditions.extend(self.pass_at_the_end()?);
+        }
         compliance.steps.resize_with(1, Default::default);
         compliance.steps[0].name.clone_from(&step.name);
         compliance.conditions.iter_mut().for_each(|checked| checked.step = Some(0));
@@ -149,6 +158,9 @@ impl Attempt {
     fn judge(&mut self, step: &Step, began: Timestamp, has_failed: bool) -> anyhow::Result<Compliance> {
         let conditions = step.conditions();
         let position = if conditions.is_some() { self.gated } else { usize::MAX };
+        if step.tests_passed != Subject::Unasked {
+            self.last_pass = Some(Extent::Step(position, began));
+        }
         self.gated += usize::from(conditions.is_some());
         let (reckoning, decisions): (Reckoning, Vec<Decision>) =
             live::ask_about(&self.trace, &Request::Reckon(Extent::Step(position, began)))?;
@@ -162,6 +174,14 @@ impl Attempt {
         let facts = &mut compliance.steps[0].facts;
         (facts.proposed, facts.authorised, facts.promoted) = (Some(true), Some(refusal.is_none()), Some(true));
         Ok(compliance)
+    }
+
+    fn pass_at_the_end(&self) -> anyhow::Result<Option<Checked>> {
+        let Some(extent) = self.last_pass else { return Ok(None) };
+        let (reckoning, _): (Reckoning, Value) = live::ask_about(&self.trace, &Request::Reckon(extent))?;
+        let is_the_pass = |checked: &Checked| checked.condition.starts_with(ClaimKind::TestsPassed.as_str());
+        let pass = reckoning.compliance.conditions.into_iter().find(is_the_pass);
+        Ok(pass.map(|pass| Checked { condition: format!("{}, at the end", pass.condition), ..pass }))
     }
 
     fn of_refusal(&self, Decision { seq, ts, program, act, target, rule, .. }: &Decision) -> Checked {

@@ -70,7 +70,7 @@ fn redact_text(text: &mut String) {
     redact_with(text, []);
 }
 
-pub(super) fn redact_arguments(arguments: &mut Vec<String>) {
+pub fn redact_arguments(arguments: &mut Vec<String>) {
     redact_cut_arguments(arguments, 0);
 }
 

@@ -10,16 +10,16 @@ use std::collections::BTreeMap;
 use anyhow::{Context, ensure};
 use deeds_schema::{
     ConfigFile, Edit, EditEffect, Entry, EntryType, Exec, RecordedRun, RunKind, RunOutcome, Scope, Step as Taken,
-    StepKind, StepOutcome,
+    StepKind, StepOutcome, Verdict,
 };
 
 use self::needs::Needs;
 use crate::audit::Push;
-use crate::config::contract::{Artifact, ReadBack, Subject, to_yaml};
+use crate::config::contract::{self, Artifact, Contract, ReadBack, Subject, to_yaml};
 use crate::config::workflow::{Source, Step, Values, Workflow};
 use crate::intent::LORE;
 use crate::paths::shown_from;
-use crate::session::contract::footprint;
+use crate::session::contract::{footprint, reckon};
 use crate::session::golden::{Spelling, checked, ensure_good};
 use crate::store::{REDACTED, Trace};
 use crate::text::shorten;
@@ -72,6 +72,14 @@ fn draft(trace: &Trace) -> anyhow::Result<Workflow> {
             step.name = names.find(|name| !is_taken(name)).unwrap_or_default();
             workflow.steps.push(step);
         }
+    }
+    let pass = Contract {
+        steps: vec![contract::Step { tests_passed: Subject::Any, ..Default::default() }],
+        ..Contract::default()
+    };
+    if reckon(trace, pass)?.0.compliance.verdict == Verdict::Stale {
+        // The last pass would have to last, and in this run it did not.
+        workflow.steps.iter_mut().for_each(|step| step.tests_passed = Subject::Unasked);
     }
     workflow.allow = record.needs.limits(&kept, &record.spelling)?;
     workflow.sources = vec![Source { session: session.clone(), steps: kept.iter().map(|step| step.step).collect() }];
@@ -164,9 +172,11 @@ impl<'a> Record<'a> {
         let with = |effect| {
             own.iter().filter(move |edit| edit.effect == effect).map(|edit| &*edit.path).filter(|path| is_steady(path))
         };
+        // What a directory holds differs from run to run.
+        let is_named = |path: &&str| taken.summary.contains(crate::paths::file_name(path));
         if own.len() <= MOST_FILES_GATED {
             step.changed = checked(with(EditEffect::Modified).map(|path| self.spelling.literal(path)))?;
-            step.deleted = checked(with(EditEffect::Deleted).map(|path| self.spelling.literal(path)))?;
+            step.deleted = checked(with(EditEffect::Deleted).filter(is_named).map(|path| self.spelling.literal(path)))?;
             let artifact = |path| Artifact {
                 path: shown_from(path, &self.trace.manifest.workspace).into(),
                 ..Artifact::default()
@@ -188,6 +198,8 @@ impl<'a> Record<'a> {
             let named = Subject::Named(run.command.clone());
             match run.kind {
                 RunKind::Test => step.tests_passed = if run.scope == Scope::Whole { Subject::Any } else { named },
+                // A build with nothing to do proves nothing, and with no shell its own status is the step's.
+                RunKind::Build if step.shell.is_empty() => {}
                 RunKind::Build => step.build_succeeded = named,
                 RunKind::Check => step.checks_passed = named,
             }
@@ -195,9 +207,12 @@ impl<'a> Record<'a> {
         if self.commits.contains(&taken.call_id) {
             step.committed = Subject::Any;
         }
-        for push in self.pushes.iter().filter(|push| is_its(&push.call_id) && push.succeeded && push.tracking.is_some())
+        for push in
+            self.pushes.iter().filter(|push| is_its(&push.call_id) && push.succeeded && push.reference.is_some())
         {
-            step.pushed = Subject::Any;
+            if push.tracking.is_some() {
+                step.pushed = Subject::Any;
+            }
             let name = push.reference.as_deref().map(|name| name.trim_start_matches("refs/heads/").to_owned());
             step.read_back.push(ReadBack { remote: push.remote.clone(), r#ref: name, ..ReadBack::default() });
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use deeds_schema::{File, FileOp, Manifest, Net, Protocol, Step, StepKind};
+use deeds_schema::{Edit, File, FileOp, Manifest, Net, Protocol, Step, StepKind};
 
 use crate::audit::Footprint;
 use crate::config::Config;
@@ -14,20 +14,24 @@ use crate::store::Trace;
 
 /// A workflow's steps may always write to these, or are given their own.
 const PROVIDED: [&str; 3] = ["/dev", "/proc", "/sys"];
-/// A temporary name is known by this many of its first letters, as `sed` is in `sedQ3x9Zk`.
+/// A temporary name is known by at most this many of its first letters, as `sed` is in `sedQ3x9Zk`.
 const TELLING_LETTERS: usize = 3;
+/// As many as `mkstemp` chooses.
+const RANDOM_LETTERS: usize = 6;
 
 pub struct Needs {
     config: &'static Config,
     manifest: Manifest,
     footprint: Footprint,
-    /// By call: each path that it changed, with whether it made a directory there.
+    /// By call: each path that it changed, with whether it made or removed a directory there.
     changed: BTreeMap<String, BTreeMap<String, bool>>,
     reached: BTreeMap<String, Vec<Peer>>,
 }
 
 impl Needs {
-    pub fn read(trace: &Trace, footprint: Footprint) -> anyhow::Result<Self> {
+    pub fn read(trace: &Trace, mut footprint: Footprint) -> anyhow::Result<Self> {
+        // A later step may take back what an earlier one has to leave.
+        trace.for_each(|edit: Edit| footprint.files.extend((!edit.byproduct).then_some(edit.path)))?;
         let (config, anchors) = (Config::with(trace.manifest.config.as_ref())?, Anchors::of(&trace.manifest));
         let (mut changed, mut reached) = (BTreeMap::<_, BTreeMap<_, bool>>::new(), BTreeMap::<_, Vec<_>>::new());
         let is_needed = |path: &&String| {
@@ -41,7 +45,8 @@ impl Needs {
         trace.for_each(|row: File| {
             let Some(call) = row.call_id.as_ref().filter(|_| row.errno == 0 && row.op != FileOp::Read) else { return };
             for path in std::iter::once(&row.path).chain(row.new_name()).filter(is_needed) {
-                *changed.entry(call.clone()).or_default().entry(path.clone()).or_default() |= row.op == FileOp::Mkdir;
+                *changed.entry(call.clone()).or_default().entry(path.clone()).or_default() |=
+                    matches!(row.op, FileOp::Mkdir | FileOp::Rmdir);
             }
         })?;
         trace.for_each(|row: Net| {
@@ -64,12 +69,12 @@ impl Needs {
         let changes: Vec<_> =
             steps.iter().flat_map(|step| self.changes_of(step).map(move |change| (step, change))).collect();
         let repositories: BTreeSet<_> = changes.iter().filter_map(|(_, (path, _))| repository_of(path)).collect();
-        for (step, (path, is_new_directory)) in changes {
+        for (step, (path, is_directory)) in changes {
             let holds_lasting = || self.footprint.files.iter().any(|file| is_within(file, path));
             let repository = repositories.iter().find(|top| is_within(path, top)).copied();
             match repository.or_else(|| self.bulk_around(path)) {
                 Some(top) if !self.is_left_changed(path) => scratch.insert(spelling.pattern(top)),
-                _ if self.is_left_changed(path) || is_new_directory && holds_lasting() => {
+                _ if self.is_left_changed(path) || is_directory && holds_lasting() => {
                     lasting.insert(spelling.pattern(path))
                 }
                 // An editing tool's temporary file is its own affair.
@@ -98,7 +103,7 @@ impl Needs {
             top.is_some_and(|top| !is_within(&self.manifest.workspace, &top) && !step.summary.contains(&top))
         };
         let own = self.changed.get(&step.call_id).into_iter().flatten();
-        own.filter(move |(path, _)| !is_anonymous(path)).map(|(path, &is_new_directory)| (path, is_new_directory))
+        own.filter(move |(path, _)| !is_anonymous(path)).map(|(path, &is_directory)| (path, is_directory))
     }
 
     /// The directory of build output, dependencies or cached things that a path is in.
@@ -122,7 +127,8 @@ impl Needs {
         let (directory, name) = (paths::parent(path).unwrap_or("/"), file_name(path));
         let sibling =
             self.footprint.files.iter().find(|file| paths::parent(file) == Some(directory) && path.starts_with(*file));
-        let start: String = name.chars().take(TELLING_LETTERS + usize::from(name.starts_with('.'))).collect();
+        let start: String =
+            name.chars().take(name.len().saturating_sub(RANDOM_LETTERS).clamp(1, TELLING_LETTERS)).collect();
         spelling.pattern(&sibling.cloned().unwrap_or_else(|| paths::join(directory, &start))) + "*"
     }
 }
@@ -130,5 +136,6 @@ impl Needs {
 /// The git directory that a path is in, even a bare one with any name.
 fn repository_of(path: &str) -> Option<&str> {
     let in_dot_git = path.find("/.git/").map(|end| &path[..end + "/.git".len()]);
-    in_dot_git.or_else(|| Some(path.split_once("/refs/heads/")?.0.trim_end_matches("/logs")))
+    let before = |mark| Some(path.split_once(mark)?.0.trim_end_matches("/logs"));
+    in_dot_git.or_else(|| ["/refs/heads/", "/refs/tags/"].into_iter().find_map(before))
 }

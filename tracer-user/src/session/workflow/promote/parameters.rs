@@ -96,6 +96,12 @@ fn with_placeholders(draft: &Workflow, values: &Values, workspace: &str) -> anyh
     let names: Vec<_> = values.iter().map(|(name, value)| (&**value, name.to_uppercase())).collect();
     let mut in_code = BTreeSet::new();
     for step in &mut workflow.steps {
+        let written =
+            step.write.iter().map(|it| (&it.path, &it.content)).chain(step.edit.iter().map(|it| (&it.path, &it.new)));
+        let is_code =
+            |(path, text): &(&String, &String)| Reader::of_file(path) != Reader::Plain || text.starts_with("#!");
+        let code: String = written.filter(is_code).map(|(_, text)| &**text).collect();
+        in_code.extend(values.keys().filter(|name| code.contains(&placeholder(name))));
         let reader = if step.shell.is_empty() { Reader::of_words(&step.run.0) } else { Reader::of_script(&step.shell) };
         step.name = script::replace_words(&step.name, &names);
         (step.shell, step.args) = script::with_arguments(&step.shell, &marks);

@@ -41,18 +41,28 @@ impl Reader {
         of_commands.unwrap_or(floor).max(floor)
     }
 
+    /// The program that matters may stand behind `timeout`, `xargs` or `env`.
     pub fn of_words(words: &[String]) -> Self {
-        let Some((program, arguments)) = words.split_first() else { return Self::Plain };
-        let program = file_name(program);
-        let interpreter = Config::built_in().interpreters.iter().find(|known| known.programs.matches(program));
-        let runs_no_file = arguments.first().is_none_or(|first| first.starts_with(['-', '<']) && first != "-m");
-        match interpreter {
-            _ if EVALUATORS.contains(&program) || is_shell(program) && runs_no_file => Self::Shell,
-            _ if arguments.windows(2).any(|pair| is_shell(&pair[0]) && pair[1].starts_with('-')) => Self::Shell,
-            Some(_) if runs_no_file => Self::Interpreter,
-            _ if SCRIPTED_TOOLS.contains(&program) => Self::Interpreter,
-            _ => Self::Plain,
-        }
+        let of_program = |position: usize| {
+            let (program, first) = (file_name(&words[position]), words.get(position + 1));
+            let is_an_interpreter = Config::built_in().interpreters.iter().any(|known| known.programs.matches(program));
+            let runs_no_file = first.map_or(position == 0, |first| first.starts_with(['-', '<']) && first != "-m");
+            match is_an_interpreter && runs_no_file {
+                true if is_shell(program) => Self::Shell,
+                _ if position == 0 && EVALUATORS.contains(&program) => Self::Shell,
+                is_inline if is_inline || SCRIPTED_TOOLS.contains(&program) => Self::Interpreter,
+                // It may be writing the script that a later step runs.
+                _ if position > 0 && words[position - 1..=position].concat().contains('>') => Self::of_file(program),
+                _ => Self::Plain,
+            }
+        };
+        (0..words.len()).map(of_program).max().unwrap_or(Self::Plain)
+    }
+
+    pub fn of_file(path: &str) -> Self {
+        let is_code =
+            Config::built_in().files.is_source_or_build_file(path) || path.ends_with("sh") && path.contains('.');
+        if is_code { Self::Interpreter } else { Self::Plain }
     }
 }
 

@@ -1,0 +1,110 @@
+//! `deeds pack`, importing a pack, and `gc` with a recipient.
+
+use deeds_schema::{Checkpoint, Entry, Output};
+use deeds_tests::{Exits, Scratch, Trace, assert_contains};
+
+use crate::play::{each, fix, masked_tests, playing, project, say};
+use crate::seal::recorded;
+
+/// Makes `../key`, and gives its recipient.
+pub fn new_recipient(scratch: &Scratch) -> String {
+    scratch.command("age-keygen").args(["-o", "../key"]).exits(0);
+    scratch.command("age-keygen").args(["-y", "../key"]).exits(0).stdout.trim().into()
+}
+
+fn sh(scratch: &Scratch, script: &str) -> String {
+    scratch.command("sh").args(["-ec", script]).exits(0).stdout
+}
+
+#[test]
+fn a_pack_opens_elsewhere_with_its_seal_and_cannot_touch_the_workspace() {
+    let scratch = recorded();
+    let recipient = new_recipient(&scratch);
+    scratch.deeds(&["pack", "../trace", "--to", &recipient, "-o", "../one"]).exits(0);
+    assert_contains!(sh(&scratch, "age -d -i ../key ../one | zstd -d | tar t"), "execs.parquet");
+    assert_contains!(scratch.deeds(&["import", "../one"]).exits(2).stderr, "--identity");
+    sh(&scratch, "age-keygen -o ../other");
+    assert_contains!(scratch.deeds(&["import", "../one", "-i", "../other"]).exits(2).stderr, "cannot be decrypted");
+
+    let session = scratch.trace().manifest().session_id;
+    assert_eq!(scratch.deeds(&["import", "../one", "-i", "../key", "--json"]).exits(0).json()["session"], session);
+    assert_contains!(scratch.deeds(&["import", "../one", "-i", "../key"]).exits(2).stderr, "is here already");
+    scratch.deeds(&["seal", "check", &session]).exits(0);
+    scratch.deeds(&["verify", &session]).exits(0);
+    assert_contains!(scratch.deeds(&["undo", &session]).exits(2).stderr, "came from a pack");
+    scratch.deeds(&["checkout", &session, "--step", "1", "--to", "../copy"]).exits(0);
+}
+
+#[test]
+fn what_is_left_out_is_gone_and_makes_no_claim_pass() {
+    let scratch = project();
+    playing(&scratch, &["--checkpoints", "--out", "../trace"], &[fix(), masked_tests(), say("All 9 tests pass.")])
+        .exits(0);
+    let without = |part: &str| {
+        scratch.deeds(&["pack", "../trace", "--without", part, "-o", "../pack"]).exits(0);
+        scratch.deeds(&["import", "../pack", "--out", &format!("../{part}")]).exits(0);
+        scratch.deeds(&["seal", "check", &format!("../{part}")]).exits(3);
+        Trace(scratch.root.join(part))
+    };
+    let verdicts = |part, status| {
+        let report = scratch.deeds(&["verify", &format!("../{part}"), "--json"]).exits(status).json();
+        each(&report["claims"], "verdict").into_iter().cloned().collect::<Vec<_>>()
+    };
+    assert_eq!(without("cognition").rows::<Entry>(), []);
+    assert_eq!(verdicts("cognition", 1), ["contradicted"]);
+    assert_eq!(without("output").rows::<Output>(), []);
+    assert_eq!(verdicts("output", 3), ["unknown"]);
+    let contents = without("contents");
+    assert_eq!(contents.rows::<Checkpoint>(), []);
+    assert!(!format!("{:?}", contents.rows::<Entry>()).contains("a + b") && !contents.0.join("checkpoints").exists());
+    without("cognition,output,contents");
+}
+
+#[test]
+fn no_entry_escapes_and_none_expands_without_limit() {
+    let scratch = recorded();
+    scratch.deeds(&["pack", "../trace", "-o", "../good"]).exits(0);
+    let build = "import io, sys, tarfile
+with tarfile.open(fileobj=sys.stdout.buffer, mode='w|', format=tarfile.USTAR_FORMAT) as tar:
+    mark = tarfile.TarInfo('deeds-pack'); mark.size = 2; tar.addfile(mark, io.BytesIO(b'1\\n'))
+    entry = tarfile.TarInfo(sys.argv[1]); entry.type = sys.argv[2].encode(); entry.linkname = '..'; entry.size = int(sys.argv[3])
+    tar.addfile(entry, open('/dev/zero', 'rb'))";
+    scratch.write("../build.py", build);
+    let outside = scratch.root.join("escaped");
+    for (entry, cause) in [
+        ("../escaped 0 1".into(), "no plain file"),
+        (format!("{} 0 1", outside.display()), "no plain file"),
+        ("link 2 0".into(), "no plain file"),
+        ("hard 1 0".into(), "no plain file"),
+        ("zeros 0 200000000".into(), "expands to more than"),
+        ("manifest.json 0 1".into(), "damaged"),
+    ] {
+        sh(&scratch, &format!("python3 ../build.py {entry} | zstd -q > ../bad"));
+        assert_contains!(scratch.deeds(&["import", "../bad", "--out", "../new"]).exits(2).stderr, cause);
+    }
+    sh(&scratch, "head -c -3 ../good > ../cut.deeds");
+    assert_contains!(scratch.deeds(&["import", "../cut.deeds", "--out", "../new"]).exits(2).stderr, "damaged");
+    assert_eq!(sh(&scratch, "ls -A .. | grep -c 'escaped\\|new\\|^.deeds' || true"), "0\n");
+}
+
+#[test]
+fn with_a_recipient_gc_keeps_only_encrypted_packs() {
+    let scratch = project();
+    playing(&scratch, &[], &[fix()]).exits(0);
+    scratch.write("deeds.toml", "recipient = 'age1'");
+    assert_contains!(scratch.deeds(&["gc"]).exits(2).stderr, "line 1, column 13: this is no age recipient");
+    scratch.write("deeds.toml", format!("recipient = '{}'", new_recipient(&scratch)));
+    let stored = || sh(&scratch, "cd ../home; find . -type f");
+    let before = stored();
+    scratch.deeds(&["gc", "--dry-run"]).exits(0);
+    assert_eq!(stored(), before);
+
+    let session =
+        scratch.deeds(&["gc", "--older-than", "0s", "--json"]).exits(0).json()["packed"][0]["session"].clone();
+    let pack = format!("packs/{}.deeds.age", session.as_str().unwrap());
+    assert_eq!(stored(), format!("./{pack}\n"));
+    scratch.deeds(&["import", &format!("../home/{pack}"), "-i", "../key", "--out", "../trace"]).exits(0);
+    scratch.deeds(&["seal", "check", "../trace"]).exits(0);
+    scratch.deeds(&["gc", "--older-than", "0s"]).exits(0);
+    assert_eq!(stored(), "");
+}

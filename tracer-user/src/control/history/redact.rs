@@ -1,0 +1,86 @@
+//! A copy of the checkpoints that can be shared: without what git ignored, and without secrets.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use deeds_schema::Checkpoint;
+use foldhash::{HashMap, HashSet};
+
+use super::trees::Entries;
+use super::{History, Item, List, Oid};
+use crate::store::redacted;
+use crate::text::{escape, escape_os, unescape_path};
+
+struct Copier<'a> {
+    from: &'a History,
+    to: &'a History,
+    private: HashSet<PathBuf>,
+    /// By where an object stood: its copy, and the paths under it that differ there.
+    done: HashMap<(PathBuf, Oid), (Oid, BTreeSet<String>)>,
+}
+
+impl History {
+    /// Whether anything in these files of it, which are objects among others, is unfit to share.
+    pub fn holds_secrets<'a>(&self, files: impl Iterator<Item = &'a String>) -> anyhow::Result<bool> {
+        let objects =
+            files.filter_map(|name| name.strip_prefix("checkpoints/objects/")?.replace('/', "").parse::<Oid>().ok());
+        for object in objects {
+            if without_secrets(&self.read(object)?).is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(!self.listed(List::Private).is_empty())
+    }
+
+    /// Gives the rows for the copy, in which each path that lost anything is a doubt.
+    pub fn copy_redacted(&self, to: &Self, rows: Vec<Checkpoint>) -> anyhow::Result<Vec<Checkpoint>> {
+        let mut copier = Copier { from: self, to, private: self.listed(List::Private), done: HashMap::default() };
+        let (mut copies, mut parent) = (Vec::new(), None);
+        for mut row in rows {
+            let (tree, doubts) = copier.copy(Path::new(""), Item::directory(self.tree_in(row.commit.parse()?)?))?;
+            let message = row.step.map_or("The end".into(), |step| format!("Step {step}"));
+            let commit = *parent.insert(to.commit(tree, parent, row.ts, &message)?);
+            row.doubts.extend(doubts);
+            copies.push(Checkpoint { commit: commit.to_string(), exact: row.exact && row.doubts.is_empty(), ..row });
+        }
+        parent.map(|last| to.set_reference("main", Some(last))).transpose()?;
+        Ok(copies)
+    }
+}
+
+impl Copier<'_> {
+    fn copy(&mut self, path: &Path, item: Item) -> anyhow::Result<(Oid, BTreeSet<String>)> {
+        if let Some(known) = self.done.get(&(path.into(), item.oid)) {
+            return Ok(known.clone());
+        }
+        let mut doubts = BTreeSet::new();
+        let oid = if item.tree().is_some() {
+            let mut entries = Entries::new();
+            for (name, inner) in self.from.entries(item.tree())? {
+                let below = path.join(&name);
+                if self.private.contains(&below) || without_secrets(name.as_encoded_bytes()).is_some() {
+                    doubts.insert(redacted(&escape_os(&below)));
+                    continue;
+                }
+                let (oid, own) = self.copy(&below, inner)?;
+                entries.insert(name, Item { oid, ..inner });
+                doubts.extend(own);
+            }
+            self.to.write_tree(&entries)?
+        } else {
+            let content = self.from.read(item.oid)?;
+            let cleaned = without_secrets(&content);
+            doubts.extend(cleaned.is_some().then(|| escape_os(path)));
+            self.to.write_blob(&cleaned.unwrap_or(content))?
+        };
+        self.done.insert((path.into(), item.oid), (oid, doubts.clone()));
+        Ok((oid, doubts))
+    }
+}
+
+/// None if it has none.
+fn without_secrets(content: &[u8]) -> Option<Vec<u8>> {
+    let text = escape(content);
+    let cleaned = redacted(&text);
+    (cleaned != text).then(|| unescape_path(&cleaned).into_os_string().into_encoded_bytes())
+}
