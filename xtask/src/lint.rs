@@ -1,13 +1,15 @@
-//! `cargo xtask lint`: format, lints and types, for every language in the checkout.
+//! `cargo xtask lint`: format, lints and types, for every language in the checkout; and the dependencies' licences.
 
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
+use crate::layout;
 use crate::setup::bpf_toolchain::BpfToolchain;
-use crate::setup::{node, python, system};
+use crate::setup::{conda, node, python, system};
 
 const PYTHON_TOOLS: [&str; 2] = ["ruff==0.17.5", "mypy==2.4.1"];
 const WEB_TOOLS: [&str; 2] = ["@biomejs/biome@2.6.11", "typescript@7.1.2"];
+const CARGO_DENY: &str = "0.19.0";
 /// What the agents work on. These are untyped, and repeat each other's module names.
 const SAMPLE_PROJECTS: [&str; 2] = ["tests/agents/project/", "tests/verdicts/projects/"];
 
@@ -17,6 +19,15 @@ pub fn run(sh: &Shell) -> Result<()> {
     let python_bin = python::environment(sh, "python-lint", &PYTHON_TOOLS)?;
     let web_bin = node::environment(sh, "web-lint", &WEB_TOOLS)?;
     let bpf = BpfToolchain::install(sh)?;
+    conda::environment(sh, "cargo-deny", CARGO_DENY)?;
+    let deny = layout::tools().join("cargo-deny/bin/cargo-deny");
+    let advisories = layout::tools().join("advisories").is_dir().then_some("advisories");
+    if advisories.is_none() {
+        eprintln!(
+            "advisories are not checked, since their database is not here; `{} fetch db` gets it",
+            deny.display()
+        );
+    }
 
     let shell = &scripts(sh, ".sh", &["sh", "bash"])?;
     let python = &scripts(sh, ".py", &["python3"])?;
@@ -31,6 +42,7 @@ pub fn run(sh: &Shell) -> Result<()> {
         ("shellcheck", cmd!(sh, "shellcheck {shell...}")),
         ("biome", cmd!(sh, "{web_bin}/biome ci --error-on-warnings")),
         ("tsc", cmd!(sh, "{web_bin}/tsc --project tracer-user/page")),
+        ("cargo-deny", cmd!(sh, "{deny} --locked check --disable-fetch licenses sources {advisories...}")),
         ("clippy on the probes", bpf.cargo(sh, "clippy")?.args(["--", "-D", "warnings"])),
         ("clippy", cmd!(sh, "cargo clippy --locked --workspace --all-targets -- -D warnings")),
     ];

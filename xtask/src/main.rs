@@ -2,6 +2,7 @@
 
 mod bench;
 mod corpora;
+mod dist;
 mod ebpf;
 mod install_check;
 mod layout;
@@ -35,7 +36,9 @@ enum Task {
     Corpora { directory: PathBuf },
     /// Run the recorder's tests on older kernels, under QEMU
     Vm(vm::Options),
-    /// Install the last commit as a user would, and run its demo
+    /// Build the release archive, with the binary, the manual and completions
+    Dist,
+    /// Install the crates' packages and the archive outside the checkout, and run the demo of each
     InstallCheck,
     /// Measure what deeds costs, beside other tracers
     Bench(bench::Options),
@@ -63,6 +66,7 @@ fn run(task: Task) -> Result<()> {
         Task::Test { .. } => test::run(&sh, &std::env::args_os().skip(2).collect::<Vec<_>>()),
         Task::Corpora { directory } => corpora::run(&sh, &directory),
         Task::Vm(options) => vm::run(&sh, &options),
+        Task::Dist => dist::run(&sh).map(drop),
         Task::InstallCheck => install_check::run(&sh),
         Task::Bench(options) => bench::run(&sh, options),
         Task::BenchLoad(load) => bench::load::run(load),

@@ -33,6 +33,7 @@ mod play;
 mod privilege;
 mod published;
 mod read_back;
+mod released;
 mod replay;
 mod run;
 mod seal;

@@ -108,3 +108,14 @@ fn with_a_recipient_gc_keeps_only_encrypted_packs() {
     scratch.deeds(&["gc", "--older-than", "0s"]).exits(0);
     assert_eq!(stored(), "");
 }
+
+#[test]
+fn with_a_recipient_push_sends_only_encrypted_packs() {
+    let scratch = recorded();
+    scratch.write("deeds.toml", format!("recipient = '{}'", new_recipient(&scratch)));
+    let push = || scratch.deeds(&["push", "../trace", "../bucket", "--json"]).exits(0).json();
+    assert_eq!(push()["pushed"], push()["already_there"]);
+    let files = sh(&scratch, "find ../bucket -type f");
+    assert!(files.lines().count() == 1 && files.ends_with(".deeds.age\n"), "{files}");
+    scratch.deeds(&["import", files.trim(), "-i", "../key"]).exits(0);
+}

@@ -13,6 +13,7 @@ mod doctor;
 mod export;
 mod fork;
 mod gc;
+mod help;
 mod hook;
 mod import;
 mod list;
@@ -39,7 +40,7 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::capture::{self, Launcher};
 use crate::insight::Damaged;
@@ -106,11 +107,17 @@ enum Command {
 /// Runs the `deeds` command with this process's arguments.
 pub fn main() -> ExitCode {
     // With privilege that its caller lacks, this program does one thing, whatever its arguments say.
-    let command = if capture::helper::is_this_process() { Command::Drain } else { Arguments::parse().command };
+    let command = if capture::helper::is_this_process() { Command::Drain } else { Arguments::read().command };
     command.execute().unwrap_or_else(|error| {
         complain(&error);
         ExitCode::from(error.downcast_ref::<CannotStart>().map_or(BAD_INPUT, |error| error.status))
     })
+}
+
+impl Arguments {
+    fn read() -> Self {
+        Self::from_arg_matches(&help::grouped(Self::command()).get_matches()).unwrap_or_else(|error| error.exit())
+    }
 }
 
 impl Command {

@@ -20,7 +20,8 @@ use crate::text::{counted, escape_os};
 ///
 /// It sends only what is not there, so it can be repeated after any failure. Sessions that are still being recorded are
 /// left for the next time. A damaged one is reported, the others are pushed, and it exits 2. S3 is reached with
-/// AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and, for another server, AWS_ENDPOINT_URL.
+/// AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and, for another server, AWS_ENDPOINT_URL. If deeds.toml
+/// names a `recipient`, only encrypted packs are sent.
 #[derive(clap::Args)]
 #[command(override_usage = "deeds push [OPTIONS] [TRACE]... <URL>")]
 pub struct Push {
@@ -52,10 +53,11 @@ impl Push {
         let location = destination(url)?;
         let directories = store::locate_all(traces)?;
         let host = self.host.map_or_else(fleet::this_host, Ok)?;
+        let recipients = super::pack::configured_recipients()?;
         let remote = Remote::create(&location)?;
 
         let mut report = Report { url: location.to_string(), ..Report::default() };
-        let outcome = report.push_all(Pusher::new(&remote, host), &directories);
+        let outcome = report.push_all(Pusher::new(&remote, host, recipients), &directories);
         report_damage(&report.damaged);
         if let live @ 1.. = report.recording.len() {
             print_to_stderr(&format!("deeds: leaving out {} still being recorded\n", counted(live, "session")));

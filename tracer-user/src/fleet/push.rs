@@ -1,4 +1,4 @@
-//! Uploading a trace as a batch of one session.
+//! Uploading a trace as a batch of one session, or as an encrypted pack.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -9,12 +9,19 @@ use deeds_schema::{Manifest, PushedSession, TABLES};
 use super::catalogue::{self, Contents};
 use super::layout::{Batch, SESSIONS, day_prefix};
 use super::{Host, Remote};
+use crate::config::Recipient;
 use crate::session;
+use crate::store::pack::ENCRYPTED_EXTENSION;
 use crate::store::{TableWriter, Trace};
+
+/// It stands where a table's name would.
+const PACKS: &str = "packs";
 
 pub struct Pusher<'a> {
     remote: &'a Remote,
     host: Host,
+    /// If there are any, nothing goes in the clear.
+    recipients: &'a [Recipient],
     /// The sessions that are there from any host, for each date that has been looked up.
     present: HashMap<String, HashSet<String>>,
 }
@@ -26,8 +33,8 @@ pub enum Outcome {
 }
 
 impl<'a> Pusher<'a> {
-    pub fn new(remote: &'a Remote, host: Host) -> Self {
-        Self { remote, host, present: HashMap::new() }
+    pub fn new(remote: &'a Remote, host: Host, recipients: &'a [Recipient]) -> Self {
+        Self { remote, host, recipients, present: HashMap::new() }
     }
 
     /// The trace is a finished one. An error is the destination's, and would meet the next trace too.
@@ -37,6 +44,9 @@ impl<'a> Pusher<'a> {
             Ok(batch) => batch,
             Err(error) => return Ok(Outcome::Damaged(error.context(format!("cannot push {}", directory.display())))),
         };
+        if !self.recipients.is_empty() {
+            return self.push_pack(directory, &batch);
+        }
         let present = self.present_on(&batch.partition.date)?;
         if present.contains(&batch.id) {
             return Ok(Outcome::AlreadyThere);
@@ -49,6 +59,21 @@ impl<'a> Pusher<'a> {
         let bytes = upload(remote, &trace, &batch)?;
         present.insert(batch.id);
         Ok(Outcome::Pushed { bytes })
+    }
+
+    fn push_pack(&self, directory: &Path, batch: &Batch) -> anyhow::Result<Outcome> {
+        let key = Path::new(&batch.key(PACKS)).with_file_name(&batch.id).with_extension(ENCRYPTED_EXTENSION);
+        let key = key.to_string_lossy().into_owned();
+        let (partition, _) = key.rsplit_once('/').unwrap_or_default();
+        if self.remote.list(partition)?.iter().any(|object| object.location.as_ref().ends_with(&key)) {
+            return Ok(Outcome::AlreadyThere);
+        }
+        let scratch = tempfile::tempdir().context("cannot make a temporary directory; check TMPDIR")?;
+        let file = scratch.path().join("pack");
+        match session::open(directory).and_then(|trace| session::pack::pack(&trace, &[], self.recipients, &file)) {
+            Ok(_) => Ok(Outcome::Pushed { bytes: self.remote.upload_missing(&[(file, key)])? }),
+            Err(error) => Ok(Outcome::Damaged(error)),
+        }
     }
 
     /// To overlook a session costs only an upload, since it is read from one batch alone.

@@ -32,7 +32,7 @@ pub use rewound::{Rewound, render_rewound};
 pub use sessions::render_sessions;
 pub use stats::{render_failures, render_stats};
 pub use steps::{Activity, render_activity};
-pub use terminal::{BAD, GOOD, command_line, inert, paint};
+pub use terminal::{BAD, GOOD, STRONG, command_line, inert, paint};
 pub use ticker::{Ticker, render_held};
 pub use view::{Absent, Question, View};
 pub use workflow::{render_outcome, render_progress, render_shelf, render_suggestions};
