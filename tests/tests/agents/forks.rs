@@ -43,6 +43,16 @@ fn claude_is_forked_before_its_bad_step_resumed_to_a_passing_end_and_merged() {
     let report = stage.0.deeds(&["verify", "../fork-trace", "--json"]).exits(0).json();
     assert_eq!(report["claims"][0]["verdict"], "verified");
 
+    let export = |format| stage.0.deeds(&["export", "../fork-trace", "--format", format]).exits(0);
+    let steps = export("atif").json()["steps"].as_array().unwrap().clone();
+    let copied =
+        |words| steps.iter().find(|step| step.to_string().contains(words)).unwrap()["is_copied_context"] == true;
+    assert_eq!([copied("echo kept"), copied("sed -i")], [true, false]);
+    let lines = export("training").stdout;
+    let outcomes = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["outcome"].clone());
+    assert_eq!(Value::from_iter(outcomes), json!(["ok", "ok", null]));
+    assert_eq!(export("in-toto").stdout.lines().count(), 2);
+
     assert_contains!(stage.0.deeds(&["merge", "../fork"]).exits(1).stdout, "--step 2");
     assert_eq!(read(&stage, "work/calc.py"), "bad-step\n");
     stage.0.deeds(&["checkout", "../trace", "--step", "2"]).exits(0);

@@ -19,6 +19,7 @@ pub use self::listing::{Damaged, Listed, Listing, Progress};
 pub use self::plain::Plain;
 pub use self::stats::{Group, Notable, Rate, SessionStats, Stats};
 pub use self::views::{Traces, tables_behind, views};
+pub use runs::has_failed;
 
 /// The sum of the costs that are known, or `None` if none is.
 fn add_cost(total: Option<f64>, more: Option<f64>) -> Option<f64> {

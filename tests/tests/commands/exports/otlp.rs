@@ -1,4 +1,4 @@
-use deeds_schema::{Entry, Step, Totals};
+use deeds_schema::{Entry, EntryType, Step, Totals};
 use deeds_tests::{Exits, Scratch};
 use serde_json::{Value, json};
 
@@ -34,11 +34,20 @@ fn deeds_imports_the_same_words_calls_and_tokens() {
     let gist = |scratch: &Scratch| {
         let (trace, totals) = (scratch.trace(), scratch.trace().rows::<Totals>().remove(0));
         let calls = trace.rows::<Step>().into_iter().map(|step| (step.call_id, step.tool, step.summary));
-        let says = trace.rows::<Entry>().into_iter().filter(|it| it.r#type == deeds_schema::EntryType::Say);
-        let last = says.filter(|it| it.subagent.is_none()).next_back().and_then(|it| it.text);
-        (std::collections::BTreeSet::from_iter(calls), last, totals.tokens_in, totals.tokens_cached, totals.tokens_out)
+        let last = trace.rows::<Entry>().into_iter().rfind(|it| it.r#type == EntryType::Say).and_then(|it| it.text);
+        let mut calls = Vec::from_iter(calls);
+        calls.sort();
+        (calls, last, totals.tokens_in, totals.tokens_cached, totals.tokens_out)
     };
-    for name in ["gemini-cli.jsonl", "opencode.json", "otlp.jsonl", "pi.jsonl"] {
+    for name in [
+        "claude-code.jsonl",
+        "codex.jsonl",
+        "deeds-audit.jsonl",
+        "gemini-cli.jsonl",
+        "opencode.json",
+        "otlp.jsonl",
+        "pi.jsonl",
+    ] {
         let original = imported(sample(name));
         assert_eq!(gist(&imported(export(&original, "otlp", &["../trace"]))), gist(&original), "{name}");
     }

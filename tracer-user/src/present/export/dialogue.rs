@@ -112,8 +112,10 @@ impl Thread {
             EntryType::Thought | EntryType::Say | EntryType::ToolCall => Source::Agent,
             // With a text, it is for the whole conversation, and the totals have it.
             EntryType::Usage if entry.text.is_none() => {
-                let reply = self.messages.iter_mut().rfind(|message| message.source == Source::Agent);
-                return reply.into_iter().for_each(|reply| reply.spend(&entry));
+                match self.messages.iter_mut().rfind(|message| message.source == Source::Agent) {
+                    Some(reply) => return reply.spend(&entry),
+                    None => Source::Agent,
+                }
             }
             _ => return,
         };
@@ -149,10 +151,10 @@ impl Thread {
 }
 
 impl Message {
-    /// Few logs say where a reply ends. One has its tokens once, and its calls last.
+    /// Few logs say where a reply ends. One counts its prompt once, and has its calls last.
     fn goes_on_with(&self, entry: &Entry) -> bool {
         let is_another = self.is_answered
-            || self.tokens.is_some() && entry.tokens_out.is_some()
+            || self.tokens.is_some() && entry.tokens_in.max(entry.tokens_cached) > Some(0)
             || !self.calls.is_empty() && entry.r#type != EntryType::ToolCall;
         self.source == Source::Agent && self.before_recording == entry.before_recording && !is_another
     }

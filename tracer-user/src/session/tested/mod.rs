@@ -12,6 +12,7 @@ use self::witnesses::Witnesses;
 use super::verify::feed_all;
 use crate::audit::{Audit, Conversation, Ruling};
 use crate::config::Config;
+use crate::insight::has_failed;
 use crate::paths;
 use crate::store::{JournalReader, Trace};
 
@@ -67,7 +68,7 @@ pub fn tested(trace: &Trace) -> anyhow::Result<Tested> {
     let passed = match ruling.verdict {
         _ if trials.is_empty() => None,
         Verdict::Verified => Some(true),
-        Verdict::Contradicted => trials.iter().any(|it| it.run.outcome == RunOutcome::Failed).then_some(false),
+        Verdict::Contradicted => trials.iter().any(|it| has_failed(&it.run)).then_some(false),
         _ => None,
     };
     if passed.is_none() {

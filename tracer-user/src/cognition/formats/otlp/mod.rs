@@ -79,8 +79,8 @@ impl Otlp {
     fn read_in_order(&mut self, out: &mut Entries) {
         self.unsorted_bytes = 0;
         let mut spans = std::mem::take(&mut self.unsorted);
-        // Inner spans first, since they know most.
-        spans.sort_by_key(|span| (span.ended, std::cmp::Reverse(span.began)));
+        // Inner spans first, since they know most. A call that took no time still follows the reply that asked for it.
+        spans.sort_by_key(|span| (span.ended, span.kind != Kind::Model, std::cmp::Reverse(span.began)));
         for span in spans {
             out.next_message().conversation(span.conversation());
             out.model(span.model());
