@@ -100,6 +100,9 @@ impl Export {
                 key
             }
         };
+        if !trace.manifest.sealed {
+            note("the trace is unsealed, so the statements rest on your word that it was not altered");
+        }
         if tested.passed.is_none() {
             note(&format!("no test result was signed, only the runtime trace: {}", tested.explanation));
         }

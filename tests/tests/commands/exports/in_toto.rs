@@ -54,6 +54,10 @@ fn a_pass_is_signed_for_the_source_with_a_key_made_on_first_use() {
     assert_eq!(private.metadata().unwrap().permissions().mode() & 0o077, 0);
     let first = std::fs::read_to_string(scratch.root.join("export")).unwrap();
     assert_eq!(export(&scratch, "in-toto", &["../trace"]), first, "the key must be kept");
+
+    assert_eq!(result["configuration"][0]["annotations"]["sealed"], true);
+    scratch.command("sed").args(["-i", "s/python3/python4/", "../trace/manifest.json"]).exits(0);
+    assert_contains!(refusal(&scratch, &["../trace"]), "manifest.json");
 }
 
 #[test]

@@ -61,6 +61,7 @@ fn test_result(record: &Record, tested: &Tested, passed: bool, mut manifest: Val
     };
     manifest["annotations"] = json!({
         "session": record.manifest.session_id,
+        "sealed": record.manifest.sealed,
         "explanation": redacted(&tested.explanation),
         "runs": Vec::from_iter(tested.runs.iter().map(run)),
     });

@@ -111,6 +111,8 @@ impl Record {
             "exit_code": manifest.exit_code,
             "complete": manifest.complete,
             "imported": manifest.imported,
+            "sealed": manifest.sealed,
+            "left_out": manifest.left_out,
             "gaps": Vec::from_iter(manifest.gaps.iter().map(|gap| redacted(&gap.explanation))),
             "parent": manifest.parent,
             "succeeded": self.totals.succeeded,
