@@ -42,9 +42,7 @@ fn the_manual_has_every_command_and_formats_with_no_warning() {
     let page = scratch.command("groff").args(["-man", "-ww", "-Tascii", "-P-cbou", "man1/deeds.1"]).exits(0);
     assert_eq!(page.stderr, "");
     let help = scratch.deeds(&["--help"]).exits(0).stdout;
-    let commands =
-        help.lines().skip_while(|&line| line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
-    let commands: Vec<_> = commands.filter(|&name| name != "help").collect();
+    let commands: Vec<_> = help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
     assert!(commands.contains(&"stats"), "{help}");
     commands.iter().for_each(|name| assert_contains!(page.stdout, format!("   deeds {name}\n")));
     ["--print-views", "deeds hook install", "NO_COLOR"].iter().for_each(|part| assert_contains!(page.stdout, *part));

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use btf_rs::{Backend, Btf, Type};
 use foldhash::HashMap;
-use regex::Regex;
 
 use super::Obstacle;
+use super::btf::{Btf, Type};
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 
@@ -28,14 +27,11 @@ impl Layout {
     }
 
     fn read(names: BTreeSet<&str>) -> anyhow::Result<Self> {
-        // Only recent kernels let the file be mapped.
-        let btf = Btf::from_file_with_backend(BTF_PATH, Backend::Mmap).or_else(|_| Btf::from_file(BTF_PATH))?;
-        let wanted = Regex::new(&format!("^(?:{})$", Vec::from_iter(names).join("|")))?;
+        let btf = Btf::parse(std::fs::read(BTF_PATH)?)?;
+        let wanted: HashMap<_, _> = names.into_iter().map(|name| (name.as_bytes(), name)).collect();
         let mut by_name = HashMap::<_, Vec<_>>::default();
-        for found in btf.resolve_types_by_regex(&wanted)? {
-            if let Some(name) = found.as_btf_type().and_then(|named| btf.resolve_name(named).ok()) {
-                by_name.entry(name).or_default().push(found);
-            }
+        for (name, found) in btf.types().filter_map(|(name, found)| Some((wanted.get(name)?, found))) {
+            by_name.entry(name.to_string()).or_default().push(found);
         }
         Ok(Self { btf, by_name })
     }
@@ -47,36 +43,35 @@ impl Layout {
     /// Of `struct.member.member`, in bytes.
     pub fn offset(&self, spelling: &str) -> Option<u32> {
         let (structure, members) = spelling.split_once('.')?;
-        self.by_name.get(structure)?.iter().cloned().find_map(|structure| {
-            let nested = |(bits, outer), name| self.member(&outer, name).map(|(more, inner)| (bits + more, inner));
+        self.by_name.get(structure)?.iter().find_map(|&structure| {
+            let nested = |(bits, outer), name| self.member(outer, name).map(|(more, inner)| (bits + more, inner));
             members.split('.').try_fold((0, structure), nested).map(|(bits, _)| bits / 8)
         })
     }
 
     /// A member's offset in bits, and its type. It may sit inside anonymous unions and structures.
-    fn member(&self, outer: &Type, name: &str) -> Option<(u32, Type)> {
-        let members = match outer {
-            Type::Struct(outer) | Type::Union(outer) => &outer.members,
-            Type::Typedef(_) | Type::Const(_) | Type::Volatile(_) => {
-                return self.member(&self.btf.resolve_chained_type(outer.as_btf_type()?).ok()?, name);
-            }
-            _ => return None,
-        };
-        members.iter().find_map(|member| {
-            let inner = || self.btf.resolve_chained_type(member).ok();
-            match self.btf.resolve_name(member).unwrap_or_default().as_str() {
-                "" => self.member(&inner()?, name).map(|(bits, found)| (member.bit_offset() + bits, found)),
-                own if own == name => Some((member.bit_offset(), inner()?)),
-                _ => None,
-            }
+    fn member(&self, outer: Type, name: &str) -> Option<(u32, Type)> {
+        self.btf.members(outer).into_iter().find_map(|member| match member.name {
+            [] => self.member(member.r#type?, name).map(|(bits, found)| (member.bit_offset + bits, found)),
+            own => (own == name.as_bytes()).then_some((member.bit_offset, member.r#type?)),
         })
     }
 
     pub fn constant(&self, enumeration: &str, name: &str) -> Option<u32> {
-        self.by_name.get(enumeration)?.iter().find_map(|found| {
-            let Type::Enum(found) = found else { return None };
-            let named = found.members.iter().find(|member| self.btf.resolve_name(*member).is_ok_and(|own| own == name));
-            named.map(btf_rs::EnumMember::val)
-        })
+        self.by_name.get(enumeration)?.iter().find_map(|&found| self.btf.constant(found, name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_the_kernel_promises_to_programs_is_found_where_it_is() {
+        let layout = Layout::of_running_kernel(["io_uring_sqe", "sockaddr_in", "bpf_cmd"]).unwrap();
+        let members =
+            ["sockaddr_in.sin_addr.s_addr", "io_uring_sqe.addr", "io_uring_sqe.user_data", "io_uring_sqe.absent"];
+        assert_eq!(members.map(|member| layout.offset(member)), [Some(4), Some(16), Some(32), None]);
+        assert_eq!(["BPF_PROG_LOAD", "ABSENT"].map(|name| layout.constant("bpf_cmd", name)), [Some(5), None]);
     }
 }

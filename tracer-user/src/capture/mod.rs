@@ -4,6 +4,7 @@
 //! socket. Everything that interprets them runs with the user's rights, at the other end.
 
 pub mod architecture;
+mod btf;
 mod decode;
 mod drain;
 pub mod helper;

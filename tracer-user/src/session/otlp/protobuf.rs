@@ -80,7 +80,7 @@ impl Message {
                 Field::Many(inner) => slot.as_array_mut()?.push(inner.decode(bytes, depth + 1)?),
                 Field::One(inner) => *slot = inner.decode(bytes, depth + 1)?,
                 Field::Text => *slot = String::from_utf8_lossy(bytes).into(),
-                Field::Hex => *slot = crate::text::hexadecimal(&bytes).into(),
+                Field::Hex => *slot = crate::text::hexadecimal(bytes).into(),
                 Field::Integer => *slot = bits.cast_signed().into(),
                 Field::Bool => *slot = (bits != 0).into(),
                 Field::Double => *slot = f64::from_bits(bits).into(),
