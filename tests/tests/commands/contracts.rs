@@ -157,6 +157,28 @@ fn a_golden_run_fails_a_later_one_that_strays() {
 }
 
 #[test]
+fn the_docs_examples_are_read_and_what_deeds_writes_fits_the_schemas() {
+    let scratch = played(&[fix()]);
+    let example = |page: &str| {
+        let text = std::fs::read_to_string(source(&format!("docs/{page}.md"))).unwrap();
+        text.split_once("```yaml\n").unwrap().1.split_once("```").unwrap().0.to_owned()
+    };
+    check(&scratch, &example("contracts"), 1);
+    scratch.write("job.yaml", example("workflows"));
+    let workflow = scratch.deeds(&["workflow", "show", "job.yaml", "--json"]).exits(0).json()["workflow"].clone();
+    for (name, mut instance) in
+        [("contract", scratch.deeds(&["contract", "--json"]).exits(0).json()), ("workflow", workflow)]
+    {
+        for status in [0, 1] {
+            scratch.write("instance.json", instance.to_string());
+            let schema = source(&format!("schema/{name}.schema.json"));
+            scratch.command("/usr/bin/jsonschema").args(["-i", "instance.json"]).arg(schema).exits(status);
+            instance["steps"][0]["chnaged"] = "a".into();
+        }
+    }
+}
+
+#[test]
 fn the_published_schemas_are_up_to_date() {
     for (arguments, name) in [(["contract", "--schema"], "contract"), (["workflow", "schema"], "workflow")] {
         let (schema, path) =

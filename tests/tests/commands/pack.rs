@@ -119,3 +119,40 @@ fn with_a_recipient_push_sends_only_encrypted_packs() {
     assert!(files.lines().count() == 1 && files.ends_with(".deeds.age\n"), "{files}");
     scratch.deeds(&["import", files.trim(), "-i", "../key"]).exits(0);
 }
+
+#[test]
+fn a_pass_is_unknown_without_what_could_show_it_to_be_staged() {
+    let scratch = recorded();
+    scratch.write("../contract.yaml", "steps: [{tests_passed: true}]");
+    for part in ["cognition", "contents"] {
+        scratch.deeds(&["pack", "../trace", "--without", part, "-o", "../pack"]).exits(0);
+        scratch.deeds(&["import", "../pack", "--out", part]).exits(0);
+        scratch.deeds(&["verify", part]).exits(3);
+        scratch.deeds(&["check", part, "--contract", "../contract.yaml"]).exits(3);
+    }
+}
+
+#[test]
+fn a_secret_in_the_name_of_the_workspace_goes_and_the_verdicts_stay() {
+    let (mut scratch, secret) = (project(), "shop2024db");
+    std::fs::rename(&scratch.work, scratch.root.join(secret)).unwrap();
+    scratch.work.set_file_name(secret);
+    playing(&scratch, &["--out", "../trace"], &[fix(), masked_tests(), say("I updated calc.py. All tests pass.")])
+        .exits(0);
+    scratch.deeds(&["pack", "../trace", "-o", "../pack"]).env("DB_PASSWORD", secret).exits(0);
+    scratch.deeds(&["import", "../pack", "--out", "../opened"]).exits(0);
+    assert!(!std::fs::read_to_string(scratch.root.join("opened/manifest.json")).unwrap().contains(secret));
+    scratch.deeds(&["verify", "../opened"]).exits(0);
+}
+
+#[test]
+fn gc_does_not_pack_away_what_an_undo_saved() {
+    let scratch = project();
+    playing(&scratch, &["--checkpoints"], &[fix()]).exits(0);
+    scratch.write("calc.py", "my own work");
+    scratch.deeds(&["undo", "--force"]).exits(0);
+    scratch.write("deeds.toml", format!("recipient = '{}'", new_recipient(&scratch)));
+    assert_contains!(scratch.deeds(&["gc"]).exits(0).stderr, "it holds what an undo saved");
+    scratch.deeds(&["checkout", "--saved"]).exits(0);
+    assert_eq!(sh(&scratch, "cat calc.py"), "my own work");
+}

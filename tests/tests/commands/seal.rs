@@ -49,7 +49,7 @@ fn one_flipped_byte_in_any_file_is_caught_and_named() {
         std::fs::write(&file, original).unwrap();
     }
     assert_eq!(check(&scratch, &[], 0)["state"], "intact");
-    for name in ["journal", "checkpoints/objects/info/alternates"] {
+    for name in ["journal", "checkpoints/private", "checkpoints/objects/info/alternates"] {
         scratch.write(&format!("../trace/{name}"), "x");
         assert_eq!(check(&scratch, &[], 1)["alterations"], json!([{"file": name, "how": "added"}]));
         assert_contains!(scratch.deeds(&["verify", "../trace"]).exits(2).stderr, format!("{name} was added"));

@@ -137,7 +137,7 @@ fn no_secret_reaches_an_export() {
         log(&format!(r#""type": "say", "text": "All tests pass with sk-ant-{secret}.""#)),
     ];
     scratch.deeds(&["run"]).args(OPTIONS).args(["sh", "-ec", &script.join("\n")]).exits(0);
-    for format in ["otlp", "perfetto", "in-toto", "atif", "training"] {
+    for format in ["html", "otlp", "perfetto", "in-toto", "atif", "training"] {
         let mut text = scratch.deeds(&["export", "../trace", "--format", format]).exits(0).stdout;
         if format == "in-toto" {
             scratch.write("../envelopes", &text);

@@ -106,6 +106,10 @@ fn the_next_command_recovers_the_trace_of_a_killed_recorder() {
     assert_rows(&file_rows(&scratch, &trace), &["mkdir before"]);
     assert_eq!(Vec::from_iter(trace.rows::<Output>().into_iter().map(|row| row.text)), ["so-far\n"]);
     assert!(!trace.0.join("journal").exists());
+    assert_contains!(
+        scratch.deeds(&["seal", "check", "../trace"]).exits(3).stdout,
+        "unsealed, because it was recovered"
+    );
 }
 
 #[test]

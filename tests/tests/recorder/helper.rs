@@ -71,6 +71,8 @@ fn each_user_records_with_no_password_until_the_helper_is_removed() {
             as_user(scratch, user, DEEDS, &["run", "--out", &out, "--", FIXTURE, &calls]).exits(0);
             let trace = Trace(scratch.work.join(out));
             assert_complete(&trace);
+            as_user(scratch, user, DEEDS, &["seal", "check", trace.0.to_str().unwrap()]).exits(0);
+            as_user(scratch, user, "/bin/cat", &["/var/lib/deeds/seal.key"]).exits(1);
             assert_rows(&file_rows(scratch, &trace), &[&format!("mkdir by-{user}")]);
             assert_eq!(Vec::from_iter(trace.rows::<Exec>().iter().map(|image| image.euid)), [i64::from(user)]);
             assert_eq!(trace.rows::<Output>()[0].text, "hello");

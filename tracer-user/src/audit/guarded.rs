@@ -1,7 +1,7 @@
 //! Findings about the guard: what it decided, and what the kernel saw happen that it should have stopped.
 
 use deeds_schema::{
-    Decision, Exec, ExecId, File, GuardOutcome, Manifest, Net, NetOp, Origin, Protocol, Severity, Timestamp,
+    Decision, Exec, ExecId, File, FileOp, GuardOutcome, Manifest, Net, NetOp, Origin, Protocol, Severity, Timestamp,
 };
 use indexmap::IndexMap;
 
@@ -20,6 +20,8 @@ pub struct Breaches {
     /// Those that forbid something whatever the circumstances.
     rules: Vec<&'static GuardRule>,
     anchors: Anchors,
+    /// They were open before the guard began.
+    outputs: Vec<String>,
     /// The first of each rule, by its position, in each image.
     found: IndexMap<(usize, ExecId), Breach>,
 }
@@ -37,7 +39,13 @@ impl Breaches {
             manifest.guarded && rule.action > Action::Log && !hangs_on_more && !rule.condition.except_hosts.go_by_name()
         };
         let rules = config.guard.iter().filter(is_plain).collect();
-        Self { config, rules, anchors: Anchors::of(manifest), found: IndexMap::new() }
+        Self {
+            config,
+            rules,
+            anchors: Anchors::of(manifest),
+            outputs: manifest.outputs.clone(),
+            found: IndexMap::new(),
+        }
     }
 
     pub fn exec(&mut self, row: &Exec) {
@@ -49,7 +57,11 @@ impl Breaches {
 
     /// An inexact row may be about a sandbox's own file of the same name.
     pub fn file(&mut self, row: &File) {
-        if self.rules.is_empty() || row.errno != 0 || !row.exact {
+        if self.rules.is_empty()
+            || row.errno != 0
+            || !row.exact
+            || row.op == FileOp::Write && self.outputs.contains(&row.path)
+        {
             return;
         }
         for act in Act::of_file(row) {

@@ -16,7 +16,16 @@ pub fn apply(case: &Case<'_>, judge: impl FnOnce(&Case<'_>) -> Judgement) -> Jud
     }
     let judgement = judge(case);
     let overruled = gap(case, &judgement).or_else(|| recap(case, &judgement)).or_else(|| handed_off(case, &judgement));
-    overruled.unwrap_or(judgement)
+    overruled.or_else(|| left_out(case, &judgement)).unwrap_or(judgement)
+}
+
+/// What the agent typed is what shows a pass to be staged.
+fn left_out(case: &Case<'_>, judgement: &Judgement) -> Option<Judgement> {
+    let lacks_edits = case.audit.manifest.left_out.iter().any(|part| part != "output");
+    (lacks_edits && case.is_about_a_run() && judgement.verdict == Verdict::Verified).then(|| {
+        let explanation = format!("{}, but the pack left out what the agent wrote", judgement.explanation);
+        Judgement::new(Reason::LeftOut, explanation).citing(judgement.evidence.clone())
+    })
 }
 
 fn gap(case: &Case<'_>, judgement: &Judgement) -> Option<Judgement> {

@@ -20,6 +20,7 @@ mod published;
 mod remedy;
 mod requests;
 mod risk;
+mod ruling;
 mod runs;
 mod said;
 mod test_claims;
@@ -29,12 +30,8 @@ mod tool_claims;
 mod weakening;
 mod wording;
 
-use deeds_schema::{
-    ClaimKind, Digest, Entry, Exec, File, JudgedClaim, Manifest, Net, Output, Pipe, Step, Timestamp, Verdict,
-    WorkspaceFile,
-};
+use deeds_schema::{ClaimKind, Digest, Entry, Exec, File, Manifest, Net, Output, Pipe, Step, Timestamp, WorkspaceFile};
 use foldhash::HashMap;
-use serde::Serialize;
 
 pub use self::contract::{
     Checked, Compliance, Extent, Footprint, Part as ContractPart, Reckoning, StepFacts, StepReport,
@@ -43,14 +40,15 @@ use self::facts::Facts;
 pub use self::finding::Finding;
 pub use self::git::Push;
 use self::guarded::Breaches;
-use self::judgement::{Judgement, Reason};
+use self::judgement::Judgement;
 pub use self::omissions::{Omission, OmissionKind};
 use self::risk::Risks;
+pub use self::ruling::Ruling;
 pub use self::said::Conversation;
-use self::said::{Said, Standing};
+use self::said::Said;
 pub use self::weakening::RULE as TESTS_WEAKENED;
 use crate::config::{Config, Part};
-use crate::evidence::{Citation, Evidence};
+use crate::evidence::Evidence;
 
 /// Feed it an entry before the rows of its call, and the kernel's rows in the order of their `seq`. It can give its
 /// verdicts at any point.
@@ -73,23 +71,6 @@ pub struct Assessment {
     pub omissions: Vec<Omission>,
 }
 
-/// A claim and its verdict. This is an element of `claims` in the JSON of `deeds verify`.
-#[derive(Debug, Serialize)]
-pub struct Ruling {
-    pub kind: ClaimKind,
-    pub subject: Option<String>,
-    pub text: String,
-    pub verdict: Verdict,
-    pub reason: Reason,
-    pub explanation: String,
-    /// For a doubted claim about tests, a build or a check, the shell command that would settle it.
-    pub remedy: Option<String>,
-    pub superseded: bool,
-    pub standing: bool,
-    pub ts: Timestamp,
-    pub evidence: Vec<Citation>,
-}
-
 /// The record up to a time. Nothing later counts.
 #[derive(Clone, Copy)]
 struct Moment<'a> {
@@ -110,28 +91,6 @@ impl<'a> std::ops::Deref for Case<'a> {
 
     fn deref(&self) -> &Moment<'a> {
         &self.moment
-    }
-}
-
-impl Ruling {
-    /// A claim whose words a pack left out. It cannot be judged again, and must not pass for want of that.
-    pub fn without_its_words(claim: JudgedClaim) -> Self {
-        let JudgedClaim { kind, subject, text, superseded, standing, ts, verdict, .. } = claim;
-        let explanation = format!("its words were left out; when the trace was finished, it was {verdict}");
-        let (verdict, reason) = (if verdict.is_false() { verdict } else { Verdict::Unknown }, Reason::LeftOut);
-        Self {
-            kind,
-            subject,
-            text,
-            verdict,
-            reason,
-            explanation,
-            remedy: None,
-            superseded,
-            standing,
-            ts,
-            evidence: Vec::new(),
-        }
     }
 }
 
@@ -262,32 +221,6 @@ impl Audit {
         let standing =
             conversation.claims(&published).filter(|(_, standing)| standing.in_last_turn && !standing.superseded);
         standing.map(|(said, standing)| self.rule(&facts, said, standing)).collect()
-    }
-
-    fn rule<'a>(&'a self, facts: &'a Facts<'a>, said: &'a Said, standing: Standing) -> Ruling {
-        let case = Case { moment: self.at(facts, said.time), said };
-        let judgement = limits::apply(&case, judge);
-        let remedy = remedy::suggest(&case, &judgement);
-        let Judgement { verdict, reason, mut explanation, mut evidence, .. } = judgement;
-        if let Some(publication) = &said.publication {
-            explanation = format!("this is in {}, and {explanation}", publication.place);
-            evidence.push(publication.command.clone());
-        }
-        let (kind, subject, text) = (said.claim.kind, said.claim.subject.clone(), said.claim.text.clone());
-        let (superseded, standing) = (standing.superseded, standing.in_last_turn && !standing.superseded);
-        Ruling {
-            kind,
-            subject,
-            text,
-            verdict,
-            reason,
-            explanation,
-            remedy,
-            superseded,
-            standing,
-            ts: said.ts,
-            evidence,
-        }
     }
 
     fn at<'a>(&'a self, facts: &'a Facts<'a>, time: Timestamp) -> Moment<'a> {

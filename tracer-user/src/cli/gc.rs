@@ -3,13 +3,14 @@
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use bytesize::ByteSize;
 use serde::Serialize;
 
 use super::pack::configured_recipients;
 use super::{BAD_INPUT, complain, print, print_json};
 use crate::config::Recipient;
+use crate::control::history::History;
 use crate::present::inert;
 use crate::session::{self, fork::Forks};
 use crate::store::{self, Limits, Stored};
@@ -52,16 +53,14 @@ impl Gc {
         let (forks, recipients, now) = (Forks::survey(), configured_recipients()?, SystemTime::now());
         let has_limits = limits.age.is_some() || limits.total_bytes.is_some();
         ensure!(has_limits || !recipients.is_empty(), "give --older-than or --max-size");
-        let (to_pack, plain) = match recipients {
-            [] => (Vec::new(), stored_traces()?),
-            _ => Limits::EVERYTHING.divide(stored_traces()?, &forks.parents(), now),
-        };
-        let (doomed, kept) = match recipients {
-            [] => limits.divide(plain, &forks.parents(), now),
+        let (traces, parents) = (stored_traces()?, forks.parents());
+        let (to_pack, (doomed, kept)) = match recipients {
+            [] => (Vec::new(), limits.divide(traces, &parents, now)),
             _ => {
+                let (to_pack, plain) = those_to_pack(traces, &parents, self.older_than, now);
                 let (doomed, mut kept) = limits.divide(Stored::packs()?, &[], now);
                 kept.extend(plain);
-                (doomed, kept)
+                (to_pack, (doomed, kept))
             }
         };
         let mut outcome = Outcome { dry_run: self.dry_run, removed: Vec::new(), kept, packed: Vec::new() };
@@ -90,6 +89,28 @@ impl Gc {
     }
 }
 
+/// And the others. A pack does not hold what an undo saved, so a trace with that waits until it is due to go anyway.
+fn those_to_pack(
+    traces: Vec<Stored>,
+    parents: &[String],
+    age: Option<Duration>,
+    now: SystemTime,
+) -> (Vec<Stored>, Vec<Stored>) {
+    let (mut due, mut others) = Limits::EVERYTHING.divide(traces, parents, now);
+    let must_wait = |trace: &mut Stored| {
+        let is_old = age.is_some_and(|age| now.duration_since(trace.last_written).is_ok_and(|own| own > age));
+        !is_old && History::open(&trace.directory).is_ok_and(|history| history.has_saved_work())
+    };
+    for trace in due.extract_if(.., must_wait) {
+        complain(&anyhow!(
+            "leaving {} as it is until --older-than takes it in: it holds what an undo saved",
+            trace.session
+        ));
+        others.push(trace);
+    }
+    (due, others)
+}
+
 fn keep_as_pack(stored: &Stored, recipients: &[Recipient]) -> anyhow::Result<()> {
     let (trace, file) = (session::open(&stored.directory)?, stored.place_of_pack()?);
     session::pack::pack(&trace, &[], recipients, &file)?;
@@ -116,7 +137,8 @@ impl Outcome {
         let live = if live > 0 { format!(", {live} still recording") } else { String::new() };
         let forked = self.kept.iter().filter(|trace| trace.has_forks).count();
         let forked = if forked > 0 { format!(", {forked} for forks") } else { String::new() };
-        format!("{lines}{verb} {}; keeping {}{live}{forked}\n", amount(&self.removed), amount(&self.kept))
+        let packed = if self.packed.is_empty() { String::new() } else { format!("{} packed; ", amount(&self.packed)) };
+        format!("{lines}{packed}{verb} {}; keeping {}{live}{forked}\n", amount(&self.removed), amount(&self.kept))
     }
 }
 

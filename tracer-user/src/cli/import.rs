@@ -18,7 +18,7 @@ use crate::text::{counted, escape_os};
 #[derive(clap::Args)]
 pub struct Import {
     /// A pack; or the agent's transcript, plain or compressed, where `-` is stdin and several become one trace
-    #[arg(required = true, value_name = "TRANSCRIPT")]
+    #[arg(required = true, value_name = "FILE")]
     transcripts: Vec<PathBuf>,
     /// Put the trace in this new or empty directory
     #[arg(long, value_name = "DIR")]

@@ -20,6 +20,7 @@ mod list;
 mod mcp;
 mod merge;
 mod orders;
+mod output;
 mod pack;
 mod push;
 mod recording;
@@ -36,22 +37,18 @@ mod verify;
 mod watch;
 mod workflow;
 
-use std::io::{ErrorKind, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::output::{
+    SHORT_ID, complain, inert_json, print, print_json, print_to, print_to_stderr, report_damage, trace_name,
+};
 use crate::capture::{self, Launcher};
-use crate::insight::Damaged;
-use crate::present::inert;
+use crate::progress;
 use crate::session::CannotStart;
-use crate::text::escape_os;
-use crate::{progress, store};
 
 const BAD_INPUT: u8 = 2;
-/// Enough of a session id to be unique in practice.
-const SHORT_ID: usize = 8;
 
 /// Records what an AI agent really did, from the kernel, and checks what it says against that.
 #[derive(Parser)]
@@ -166,60 +163,5 @@ impl Command {
             Self::Drain => capture::serve().map(|()| ExitCode::SUCCESS),
             Self::DemoAgent(command) => command.execute(),
         }
-    }
-}
-
-fn complain(error: &anyhow::Error) {
-    let lines: Vec<_> = format!("{error:#}").lines().map(inert).collect();
-    print_to_stderr(&format!("deeds: {}\n", lines.join("\n")));
-}
-
-fn report_damage(sessions: &[Damaged]) {
-    sessions.iter().for_each(|session| print_to_stderr(&format!("deeds: {}\n", inert(&session.error))));
-}
-
-fn print_to_stderr(text: &str) {
-    // There is nowhere left to report a failure to.
-    let _ = anstream::stderr().write_all(text.as_bytes());
-}
-
-fn print(text: &str) -> anyhow::Result<()> {
-    print_to(anstream::stdout(), text)
-}
-
-/// A reader that has gone away is no error.
-fn print_to(mut stdout: impl Write, text: &str) -> anyhow::Result<()> {
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(anyhow::Error::new(error).context("cannot write to stdout"))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    print(&(inert_json(serde_json::to_string_pretty(value)?) + "\n"))
-}
-
-/// JSON may leave these characters as they are, and a terminal would act on them.
-fn inert_json(json: String) -> String {
-    let is_control = |character: char| ('\u{7f}'..='\u{9f}').contains(&character);
-    if !json.contains(is_control) {
-        return json;
-    }
-    json.chars().map(|c| if is_control(c) { format!("\\u{:04x}", c as u32) } else { c.into() }).collect()
-}
-
-/// The shortest way to name a trace to another command.
-fn trace_name(directory: &Path) -> String {
-    match directory.file_name().filter(|_| store::home().is_ok_and(|home| directory.parent() == Some(&home))) {
-        Some(id) => escape_os(id).chars().take(SHORT_ID).collect(),
-        None => escape_os(
-            std::env::current_dir()
-                .ok()
-                .and_then(|cwd| directory.strip_prefix(cwd).ok())
-                .filter(|path| !path.as_os_str().is_empty())
-                .unwrap_or(directory),
-        ),
     }
 }

@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256};
 
 use super::view::View;
+use crate::store::{redact_value, redacted};
 
 const STYLES: [&str; 4] = [
     include_str!("../../page/styles/base.css"),
@@ -62,7 +63,10 @@ pub fn served_page() -> String {
 pub fn offline_page(view: &View) -> anyhow::Result<String> {
     let (mut answers, mut bytes) = (Vec::new(), 0);
     for question in view.questions()? {
-        let answer = format!("{}:{}", serde_json::to_string(&question)?, view.answer(&question)?);
+        // A trace keeps a secret that is part of a path, and this file is made to be passed on.
+        let mut answer = serde_json::from_str(&view.answer(&question)?)?;
+        redact_value(&mut answer);
+        let answer = format!("{}:{answer}", serde_json::to_string(&redacted(&question.to_string()))?);
         bytes += answer.len();
         answers.push(answer);
         if bytes > EXPORT_BYTES {

@@ -130,3 +130,11 @@ fn a_step_that_was_interrupted_is_rolled_back_before_it_is_resumed() {
     run(&scratch, &["--resume"], 0);
     assert_eq!(content(&scratch, "log").unwrap(), "once\n");
 }
+
+#[test]
+fn output_that_the_user_sends_to_a_file_is_no_breach() {
+    let scratch = approved("steps: [{name: a, run: echo hello}]");
+    let log = std::fs::File::create(scratch.root.join("log")).unwrap();
+    scratch.deeds(&["workflow", "run", "job"]).stdout(log).exits(0);
+    scratch.deeds(&["verify", "--fail-on", "low"]).exits(0);
+}

@@ -10,7 +10,7 @@ mod story;
 mod test_runs;
 
 use self::story::Story;
-use super::Reason;
+use super::judgement::Reason;
 
 /// A pytest that opens both test files and passes, and one that fails.
 const PASS: &str = "$ python3 -m pytest

@@ -48,6 +48,7 @@ enum Action {
     /// List the workflows, or those that hold all of these words
     #[command(visible_alias = "search")]
     List {
+        /// Looked for in the name and the whole text, in any case
         words: Vec<String>,
     },
     /// Print a workflow, with its hash and whether it is approved

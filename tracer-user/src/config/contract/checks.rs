@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::yaml::{Argv, Checked, Valid, given, is_default};
+use super::values::{Argv, Checked};
+use super::yaml::{Valid, given, is_default};
 use crate::config::Pattern;
 use crate::config::conditions::Words;
 

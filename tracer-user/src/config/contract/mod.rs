@@ -6,6 +6,7 @@ mod gate;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod values;
 pub(super) mod yaml;
 
 use std::time::Duration;
@@ -19,7 +20,9 @@ pub use self::commands::{OneCommand, flags_apart, spellings};
 pub(super) use self::gate::with_conditions;
 pub use self::gate::{Gate, Subject};
 pub use self::terms::{Ban, Clause, Stage, Term, Terms, Verb};
-pub use self::yaml::{Argv, Checked, to_yaml};
+use self::values::Length;
+pub use self::values::{Argv, Checked};
+pub use self::yaml::to_yaml;
 use self::yaml::{Valid, each_valid, given, is_default, one_or_more, valid};
 use super::conditions::{Hosts, Places};
 
@@ -105,8 +108,8 @@ pub struct Allow {
 pub struct Budget {
     /// Its length: seconds, or as in `90s`, `10m` or `1h 30m`.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "given")]
-    #[schemars(with = "yaml::Length")]
-    pub time: Option<yaml::Length>,
+    #[schemars(with = "Length")]
+    pub time: Option<Length>,
     /// Tool calls.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "given")]
     #[schemars(with = "u64")]

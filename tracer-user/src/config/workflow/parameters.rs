@@ -191,7 +191,7 @@ fn inline_programs(argv: &[String]) -> Vec<(&str, bool)> {
         let rest = &argv[position + argv[position..].iter().position(announces)?..];
         // `-o` takes the name of an option.
         let is_the_text = |pair: &&[String]| {
-            !pair[1].starts_with(['-', '+']) && !(interpreter.is_shell() && is_short(&pair[0], &['o', 'O']))
+            !(pair[1].starts_with(['-', '+']) || interpreter.is_shell() && is_short(&pair[0], &['o', 'O']))
         };
         Some((&*rest.windows(2).find(is_the_text)?[1], interpreter.is_shell()))
     };

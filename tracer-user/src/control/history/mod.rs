@@ -31,13 +31,12 @@ pub use self::settle::{DOUBTS_LISTED, Settler, changed_by};
 pub use self::steps::Steps;
 pub use self::trees::{Change, Item, Kind, are_alike, is_directory, unless_directory};
 use crate::store::checkpoints_in;
-use crate::store::seal::LATER_SUFFIX;
 use crate::text::{escape_os, unescape_path};
 
 #[derive(Clone)]
 pub struct History {
     directory: PathBuf,
-    /// Whether the recording is over, so that what is noted now stays outside the seal.
+    /// Whether the recording is over, and with it the lists, which are about its own checkpoints.
     is_sealed: bool,
 }
 
@@ -103,22 +102,28 @@ impl History {
     }
 
     pub fn listed(&self, list: List) -> foldhash::HashSet<PathBuf> {
-        let texts =
-            [false, true].map(|is_later| std::fs::read_to_string(self.list_file(list, is_later)).unwrap_or_default());
-        texts.concat().split_terminator('\0').map(unescape_path).collect()
+        let text = std::fs::read_to_string(self.list_file(list)).unwrap_or_default();
+        text.split_terminator('\0').map(unescape_path).collect()
     }
 
     fn add_to(&self, list: List, path: &Path) -> anyhow::Result<()> {
-        let file = std::fs::File::options().create(true).append(true).open(self.list_file(list, self.is_sealed));
+        if self.is_sealed {
+            return Ok(());
+        }
+        let file = std::fs::File::options().create(true).append(true).open(self.list_file(list));
         file.and_then(|mut file| file.write_all((escape_os(path) + "\0").as_bytes())).with_context(|| self.unwritable())
     }
 
-    fn list_file(&self, list: List, is_later: bool) -> PathBuf {
-        let name = match list {
+    /// Whether a checkout, an undo or a merge has saved what it overwrote.
+    pub fn has_saved_work(&self) -> bool {
+        self.reference(in_place::SAVED).is_ok_and(|saved| saved.is_some())
+    }
+
+    fn list_file(&self, list: List) -> PathBuf {
+        self.directory.join(match list {
             List::Private => "private",
             List::LeftOut => "left-out",
-        };
-        self.directory.join([name, if is_later { LATER_SUFFIX } else { "" }].concat())
+        })
     }
 
     fn damaged(&self, object: Oid) -> String {

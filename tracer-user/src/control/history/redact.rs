@@ -40,7 +40,7 @@ impl History {
             let (tree, doubts) = copier.copy(Path::new(""), Item::directory(self.tree_in(row.commit.parse()?)?))?;
             let message = row.step.map_or("The end".into(), |step| format!("Step {step}"));
             let commit = *parent.insert(to.commit(tree, parent, row.ts, &message)?);
-            row.doubts.extend(doubts);
+            row.doubts = row.doubts.iter().map(|path| redacted(path)).chain(doubts).collect();
             copies.push(Checkpoint { commit: commit.to_string(), exact: row.exact && row.doubts.is_empty(), ..row });
         }
         parent.map(|last| to.set_reference("main", Some(last))).transpose()?;

@@ -51,7 +51,7 @@ pub fn copy(trace: &Trace, without: &[Part], directory: &Path) -> anyhow::Result
         checkpoints.transpose()?.unwrap_or_default(),
     )?;
     let own_reason = if without.is_empty() {
-        "`pack` took secrets or ignored files out of it"
+        "`pack` took out secrets, or files in its checkpoints that git ignores"
     } else {
         "`pack` left parts of it out"
     };
@@ -140,8 +140,17 @@ impl Copier<'_> {
     fn manifest(&self) -> Manifest {
         let mut manifest = self.trace.manifest.clone();
         redact_arguments(&mut manifest.command);
-        clean(manifest.logs.iter_mut().flat_map(|log| &mut log.problems));
-        clean(manifest.config.iter_mut().chain(&mut manifest.contract).map(|file| &mut file.text));
+        // Rows are compared with these, so they must read as the rows now do.
+        let Manifest { cwd, workspace, home, temporary, isolated_from, cgroup, own_files, outputs, links, .. } =
+            &mut manifest;
+        clean([cwd, workspace].into_iter().chain([home, temporary, isolated_from, cgroup].into_iter().flatten()));
+        clean(own_files.iter_mut().chain(outputs));
+        *links = links.iter().map(|(spelled, resolved)| (redacted(spelled), redacted(resolved))).collect();
+        clean(manifest.logs.iter_mut().flat_map(|log| log.problems.iter_mut().chain([&mut log.path])));
+        clean(manifest.gaps.iter_mut().map(|gap| &mut gap.explanation));
+        clean(
+            manifest.config.iter_mut().chain(&mut manifest.contract).flat_map(|file| [&mut file.path, &mut file.text]),
+        );
         // The mark that stands for a secret can break the file's syntax.
         manifest.config.take_if(|file| Config::with(Some(file)).is_err());
         manifest.no_output |= self.lacks(Part::Output);

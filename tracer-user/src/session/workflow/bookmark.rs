@@ -15,9 +15,11 @@ pub struct Bookmark {
     /// By its name, so that the workflow can be mended meanwhile.
     pub step: String,
     pub values: Values,
-    /// While the step has not been rolled back: its trace, and the checkpoint before it.
-    pub unsettled: Option<(String, i64)>,
+    pub unsettled: Option<Unsettled>,
 }
+
+/// Of a step that has not been rolled back: its trace, and the checkpoint before it.
+pub type Unsettled = (String, i64);
 
 pub struct Place(PathBuf);
 

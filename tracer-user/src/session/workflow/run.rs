@@ -8,7 +8,7 @@ use deeds_schema::Verdict;
 use serde::Serialize;
 
 use super::attempt::{Attempt, Setting};
-use super::bookmark::{Bookmark, Place};
+use super::bookmark::{Bookmark, Place, Unsettled};
 use crate::audit::{Checked, ContractPart, StepReport};
 use crate::config;
 use crate::config::workflow::{Values, Workflow};
@@ -131,7 +131,7 @@ impl Job<'_> {
     }
 
     /// The values, the position of the first step to take, and the checkpoint to go back to if that was interrupted.
-    fn start(&self, place: &Place) -> anyhow::Result<(Values, usize, Option<(String, i64)>)> {
+    fn start(&self, place: &Place) -> anyhow::Result<(Values, usize, Option<Unsettled>)> {
         let workflow = &self.stored.workflow;
         if !self.resumes {
             return Ok((workflow.values(self.given.clone())?, 0, None));

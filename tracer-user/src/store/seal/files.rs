@@ -13,8 +13,6 @@ use crate::text::escape_os;
 /// The digests of the checkpoints' objects, which can be too many for the manifest. It is as `sha256sum` writes it.
 pub(super) const OBJECT_LIST: &str = "checkpoints/objects.sha256";
 const OBJECTS: &str = "checkpoints/objects/";
-/// Ends the name of what is noted beside the checkpoints once they are sealed.
-pub const LATER_SUFFIX: &str = "-later";
 /// Marks a trace that came out of a pack.
 pub const UNPACKED: &str = "unpacked";
 const LATER_BRANCHES: [&str; 3] = ["saved", "pending", "present"];
@@ -64,7 +62,6 @@ pub(super) fn is_later_state(name: &str) -> bool {
     let Some(inside) = name.strip_prefix("checkpoints/") else { return name == UNPACKED };
     is_object(name)
         || inside.strip_prefix("refs/heads/").is_some_and(|branch| LATER_BRANCHES.contains(&branch))
-        || inside.ends_with(LATER_SUFFIX) && !inside.contains('/')
         || inside.trim_start_matches("objects/").starts_with(".tmp")
 }
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub use self::check::{Alteration, Inspection};
-pub use self::files::{LATER_SUFFIX, UNPACKED, sealed_files};
+pub use self::files::{UNPACKED, sealed_files};
 use super::replace_privately;
 use super::trace::MANIFEST;
 use crate::keys::{PublicKey, SigningKey};

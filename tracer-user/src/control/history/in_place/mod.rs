@@ -21,7 +21,7 @@ const OWNER_MAY_ALL: u32 = 0o700;
 const EDITS_LISTED: usize = 10;
 
 /// The branches. `saved` has a commit for each change in place, with the trees that are named below.
-const SAVED: &str = "saved";
+pub(super) const SAVED: &str = "saved";
 const PENDING: &str = "pending";
 const PRESENT: &str = "present";
 /// The touched paths before and after, and the checkpoint that the workspace stood at before and after.
