@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
@@ -57,7 +57,15 @@ impl Compaction {
         let sources = sources(remote, batches)?;
         let kept = match sources.as_slice() {
             [] => return Ok(()),
-            [only] => only.batch.clone(),
+            [only] => {
+                // What it replaces may be the only other copy.
+                if let Some(lost) =
+                    only.tables.iter().map(|table| only.batch.key(table)).find(|key| !keys.contains(key))
+                {
+                    bail!(catalogue::damaged(remote, &lost));
+                }
+                only.batch.clone()
+            }
             several => self.write_merged(remote, several)?,
         };
         // What is neither is being written, or waits for its push to be repeated.

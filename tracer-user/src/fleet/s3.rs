@@ -6,14 +6,16 @@ use std::time::Duration;
 use anyhow::{anyhow, ensure};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::client::{HttpClient, HttpConnector};
-use object_store::{ClientConfigKey, ClientOptions, RetryConfig};
+use object_store::{BackoffConfig, ClientConfigKey, ClientOptions, RetryConfig};
 
 use crate::http;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a server may say nothing. A whole transfer has no limit.
 const SILENCE: Duration = Duration::from_secs(120);
+/// With this first wait, they outlast a fault of a few seconds.
 const RETRIES: usize = 5;
+const FIRST_WAIT: Duration = Duration::from_millis(400);
 /// Each is a way to get credentials, which the user has chosen if all its variables are set.
 const CREDENTIALS: &[&[&str]] = &[
     &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"],
@@ -49,7 +51,8 @@ impl Variables {
             is_local = http::is_loopback(&url);
             builder = builder.with_endpoint(endpoint).with_allow_http(url.scheme_str() == Some("http"));
         }
-        let retry = RetryConfig { max_retries: RETRIES, ..RetryConfig::default() };
+        let backoff = BackoffConfig { init_backoff: FIRST_WAIT, ..BackoffConfig::default() };
+        let retry = RetryConfig { backoff, max_retries: RETRIES, ..RetryConfig::default() };
         Ok(builder.with_bucket_name(bucket).with_retry(retry).with_http_connector(Connector { is_local }).build()?)
     }
 

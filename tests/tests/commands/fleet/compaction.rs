@@ -81,3 +81,13 @@ fn queries_are_right_while_two_compactions_run() {
     assert!(compact().success());
     assert_eq!(rows(&scratch, &["--from", URL]), rows(&scratch, &[]));
 }
+
+#[test]
+fn nothing_is_removed_in_favour_of_a_batch_that_has_lost_a_file() {
+    let scratch = Scratch::default();
+    push_more(&scratch, 2);
+    compact_without_removing(&scratch);
+    std::fs::remove_file(&files(&scratch, "*/table=steps/*/000001-*")[0]).unwrap();
+    assert_contains!(scratch.deeds(&["compact", URL]).exits(2).stderr, "table=steps");
+    assert_eq!(rows(&scratch, &["--from", URL]), rows(&scratch, &[]));
+}
