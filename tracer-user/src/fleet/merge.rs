@@ -12,10 +12,8 @@ use arrow_schema::{Field, Schema, SchemaRef};
 use indexmap::IndexMap;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::basic::{Compression, ZstdLevel};
-use parquet::file::properties::WriterProperties;
 
-use crate::store::decoding;
+use crate::store::{decoding, writer_properties};
 
 /// Bounds the writer's memory, which holds one row group.
 const GROUP_BYTES: usize = 64 << 20;
@@ -30,8 +28,7 @@ pub struct Input<'a> {
 /// The output has every column that any input has.
 pub fn merge(inputs: &[Input<'_>], output: &Path) -> anyhow::Result<()> {
     let schema = all_columns(inputs)?;
-    let properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default())).build();
-    let mut writer = ArrowWriter::try_new(File::create(output)?, schema.clone(), Some(properties))?;
+    let mut writer = ArrowWriter::try_new(File::create(output)?, schema.clone(), Some(writer_properties()))?;
     for input in inputs {
         let copied = for_each_batch(input.file, |rows| {
             let (widened, mut start) = (widen(&rows, &schema)?, 0);

@@ -29,7 +29,7 @@ pub use sessions::{
     NewTrace, all_sessions, approvals, data_directory, discard, home, locate, locate_all, peek_manifest, random_id,
 };
 pub use signing_key::{read_key, users_key};
-pub use tables::{TableWriter, remove_tables};
+pub use tables::{TableWriter, remove_tables, writer_properties};
 pub use trace::{MANIFEST, Trace, checkpoints_in, read_manifest, write_empty_trace, write_manifest};
 
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};

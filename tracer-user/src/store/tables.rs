@@ -41,15 +41,8 @@ pub struct TableWriter<T> {
 impl<T: Table> TableWriter<T> {
     pub fn create(directory: &Path, session_id: &str) -> anyhow::Result<Self> {
         let path = path_of::<T>(directory);
-        let mut properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
-        // These only grow, in small steps.
-        for column in ["seq", "ts", "last_ts", "end_ts", "exec_id"].map(ColumnPath::from) {
-            properties = properties
-                .set_column_dictionary_enabled(column.clone(), false)
-                .set_column_encoding(column, Encoding::DELTA_BINARY_PACKED);
-        }
         let file = private_file().create(true).truncate(true).open(&path).with_context(|| cannot_write(&path))?;
-        let writer = ArrowWriter::try_new(file, T::schema(), Some(properties.build()))?;
+        let writer = ArrowWriter::try_new(file, T::schema(), Some(writer_properties()))?;
         Ok(Self { path, session_id: session_id.to_owned(), rows: Vec::new(), text_bytes: 0, writer })
     }
 
@@ -84,6 +77,17 @@ impl<T: Table> TableWriter<T> {
         self.text_bytes = 0;
         if self.writer.memory_size() < GROUP_BYTES { Ok(()) } else { self.writer.flush() }
     }
+}
+
+pub fn writer_properties() -> WriterProperties {
+    let mut properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
+    // These only grow, in small steps.
+    for column in ["seq", "ts", "last_ts", "end_ts", "exec_id"].map(ColumnPath::from) {
+        properties = properties
+            .set_column_dictionary_enabled(column.clone(), false)
+            .set_column_encoding(column, Encoding::DELTA_BINARY_PACKED);
+    }
+    properties.build()
 }
 
 pub fn read<T: Table>(directory: &Path) -> anyhow::Result<impl Iterator<Item = anyhow::Result<T>> + use<T>> {
