@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs::Metadata;
-use std::io::BufRead;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -146,14 +145,9 @@ impl<'a> Witnesses<'a> {
             return Ok(None);
         }
         let opened = disk::open_regular(&file)?;
-        let (mut reader, mut hasher) = (std::io::BufReader::new(&opened), Sha256::new());
-        while let piece @ [_, ..] = reader.fill_buf()? {
-            let length = piece.len();
-            hasher.update(piece);
-            reader.consume(length);
-        }
+        let sha256 = disk::sha256(&opened)?;
         ensure!(!is_newer(&opened.metadata()?), changed());
-        Ok(Some(hexadecimal(&hasher.finalize())))
+        Ok(Some(sha256))
     }
 
     /// Those of the file, and the moves of the directories above it.
