@@ -1,7 +1,7 @@
 //! Rules on files and programs, and the ways in which one might get round them.
 
 use deeds_schema::{File, FileOp};
-use deeds_tests::{Exits, assert_contains};
+use deeds_tests::{Exits, Scratch, assert_contains};
 
 use super::{CONTENT, decisions, expecting, guarded, read, rule, site};
 
@@ -144,11 +144,21 @@ fn the_strictest_rule_wins_and_a_logged_call_goes_ahead() {
     );
 }
 
+fn handed_over(scratch: &Scratch) -> std::fs::File {
+    std::fs::File::options().append(true).open(scratch.work.join("deep/protected/a")).unwrap()
+}
+
+#[test]
+fn output_that_the_user_redirected_is_no_breach() {
+    let scratch = site(&rule("change", "block"));
+    guarded(&scratch, "echo printed").stdout(handed_over(&scratch)).exits(0);
+    scratch.deeds(&["verify", "../trace", "--fail-on", "critical"]).exits(0);
+}
+
 #[test]
 fn the_report_has_what_was_refused_and_what_got_through() {
     let scratch = site(&rule("change", "block"));
-    let handed_over = std::fs::File::options().append(true).open(scratch.work.join("deep/protected/a")).unwrap();
-    let printed = guarded(&scratch, "rm deep/protected/a; echo through").stdout(handed_over).exits(0);
+    let printed = guarded(&scratch, "rm deep/protected/a; echo through >&0").stdin(handed_over(&scratch)).exits(0);
     assert_contains!(printed.stderr, "guard_bypassed");
 
     let report = scratch.deeds(&["verify", "../trace", "--json", "--fail-on", "critical"]).exits(1).json();

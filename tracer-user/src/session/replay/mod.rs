@@ -11,6 +11,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, ensure};
 use deeds_schema::Manifest;
@@ -90,6 +91,7 @@ pub fn replay(
     let mut command = command(manifest, &tape, &options)?;
     command.env("PWD", cwd);
     let plan = Plan { out, replay: Some((manifest.session_id.clone(), tape.clone())), ..plan(manifest) };
+    await_next_second();
     let run = super::run(launcher, &Plan { guard: options.guard, ..plan }, command, notify)?;
     if let Some(mut record) = record {
         record.traces.push(escape_os(&run.directory));
@@ -100,6 +102,15 @@ pub fn replay(
     (replayed.trace, replayed.fork) = (escape_os(run.directory), options.to.map(|_| escape_os(fork.directory)));
     replayed.notes.extend(fork.notes);
     Ok(replayed)
+}
+
+/// Python knows a source by its size and the second of its last change. The fork's files are new, and no model delays
+/// the first edit, which would otherwise go unnoticed.
+fn await_next_second() {
+    // Files are stamped by a coarse clock, which lags by up to a tick.
+    const TICK: Duration = Duration::from_millis(10);
+    let elapsed = UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
+    std::thread::sleep(Duration::from_secs(1) - Duration::from_nanos(elapsed.into()) + TICK);
 }
 
 fn check(manifest: &Manifest, options: &Options) -> anyhow::Result<()> {
