@@ -1,10 +1,11 @@
 //! Small questions to the filesystem.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{File, Permissions};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use sha2::{Digest, Sha256};
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -35,6 +36,22 @@ fn open_with(path: &Path, flags: i32) -> std::io::Result<File> {
     if file.metadata()?.is_file() { Ok(file) } else { Err(std::io::Error::other("it is not a regular file")) }
 }
 
+pub fn scratch() -> anyhow::Result<tempfile::TempDir> {
+    tempfile::tempdir().context("cannot make a temporary directory; check TMPDIR")
+}
+
+/// All at once, unless the file is there. Of two processes that race, the first one's content stands.
+pub fn add_unless_there(path: &Path, text: &str, mode: u32) -> anyhow::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().context("it names no file")?)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().set_permissions(Permissions::from_mode(mode))?;
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error.into()),
+        _ => Ok(()),
+    }
+}
+
 /// In hexadecimal.
 pub fn sha256(content: impl Read) -> std::io::Result<String> {
     let (mut reader, mut hasher) = (BufReader::with_capacity(BUFFER_BYTES, content), Sha256::new());
@@ -56,7 +73,7 @@ pub fn empty(directory: &Path) -> std::io::Result<()> {
 }
 
 pub fn remove_tree(directory: &Path) -> std::io::Result<()> {
-    std::fs::set_permissions(directory, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    std::fs::set_permissions(directory, PermissionsExt::from_mode(0o700))?;
     empty(directory).and_then(|()| std::fs::remove_dir(directory))
 }
 

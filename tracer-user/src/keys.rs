@@ -5,9 +5,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use ring::rand::{SecureRandom, SystemRandom};
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
-use sha2::{Digest, Sha256};
-
-use crate::text::hexadecimal;
 
 /// What stands before the 32 bytes of a key in its DER, by RFC 8410.
 const PRIVATE_PREFIX: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
@@ -63,7 +60,7 @@ impl PublicKey {
 
     /// The SHA-256 of its DER.
     pub fn id(&self) -> String {
-        hexadecimal(&Sha256::digest(self.der()))
+        crate::text::sha256(self.der())
     }
 
     pub fn verify(&self, message: &[u8], signature: &[u8]) -> bool {

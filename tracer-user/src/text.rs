@@ -8,6 +8,8 @@ use std::fmt::Write;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
+use sha2::{Digest, Sha256};
+
 pub fn escape(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
@@ -46,6 +48,10 @@ fn escaped_byte(after: &[u8]) -> Option<u8> {
     let digit = |byte: u8| b"0123456789abcdef".iter().position(|&digit| digit == byte);
     let byte = u8::try_from(digit(high)? * 16 + digit(low)?).ok()?;
     (byte == b'\\' || !byte.is_ascii()).then_some(byte)
+}
+
+pub fn sha256(content: impl AsRef<[u8]>) -> String {
+    hexadecimal(&Sha256::digest(content))
 }
 
 pub fn hexadecimal(bytes: &[u8]) -> String {

@@ -1,7 +1,6 @@
 //! The key with which this machine's drains sign. Only root, and the installed helper, can read it.
 
 use std::fs::{DirBuilder, Permissions};
-use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
@@ -22,7 +21,7 @@ pub fn load() -> anyhow::Result<SigningKey> {
         let create = || {
             DirBuilder::new().recursive(true).mode(0o755).create(DIRECTORY)?;
             std::fs::set_permissions(DIRECTORY, Permissions::from_mode(0o755))?;
-            add(PRIVATE_KEY, &SigningKey::generate()?.to_pem(), 0o600)
+            disk::add_unless_there(Path::new(PRIVATE_KEY), &SigningKey::generate()?.to_pem(), 0o600)
         };
         create().with_context(|| format!("cannot create {PRIVATE_KEY}"))?;
     }
@@ -37,19 +36,7 @@ pub fn load() -> anyhow::Result<SigningKey> {
     if is_root && std::fs::read_to_string(MACHINE_KEY).ok().as_ref() != Some(&public) {
         // A key that was put here by hand may have come without its public half. A seal holds that too.
         let _ = std::fs::remove_file(MACHINE_KEY);
-        let _ = add(MACHINE_KEY, &public, 0o644);
+        let _ = disk::add_unless_there(Path::new(MACHINE_KEY), &public, 0o644);
     }
     Ok(key)
-}
-
-/// Of two drains that start at once, one wins, and both use its file.
-fn add(path: &str, text: &str, mode: u32) -> anyhow::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(DIRECTORY)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().set_permissions(Permissions::from_mode(mode))?;
-    file.as_file().sync_all()?;
-    match file.persist_noclobber(path) {
-        Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error.into()),
-        _ => Ok(()),
-    }
 }

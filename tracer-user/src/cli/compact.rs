@@ -2,9 +2,8 @@
 
 use std::process::ExitCode;
 
-use super::{BAD_INPUT, print, print_json, print_to_stderr};
+use super::{BAD_INPUT, note, print, print_json};
 use crate::fleet::{self, Location, Remote};
-use crate::present::inert;
 use crate::text::counted;
 
 /// Merge the small files of pushed traces, so that queries are fast
@@ -23,7 +22,7 @@ pub struct Compact {
 impl Compact {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let done = fleet::compact(&Remote::open(&self.url)?)?;
-        done.errors.iter().for_each(|error| print_to_stderr(&format!("deeds: {}\n", inert(error))));
+        done.errors.iter().for_each(|error| note(error));
         let summary = format!("wrote {} and removed {}\n", counted(done.files_written, "file"), done.files_removed);
         if self.json { print_json(&done) } else { print(&summary) }?;
         Ok(if done.errors.is_empty() { ExitCode::SUCCESS } else { BAD_INPUT.into() })

@@ -7,9 +7,9 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 use ureq::http::Uri;
 
-use super::{inert_json, print, print_to_stderr};
+use super::{inert_json, note, print};
 use crate::present::export::{self, Examples, Record, Spans};
-use crate::present::{View, inert, offline_page};
+use crate::present::{View, offline_page};
 use crate::session::Collector;
 use crate::store::Trace;
 use crate::text::counted;
@@ -149,8 +149,4 @@ fn send(spans: &Spans, collector: &Collector) -> anyhow::Result<ExitCode> {
 
 fn lines(values: impl IntoIterator<Item = Value>) -> String {
     values.into_iter().map(|value| inert_json(value.to_string()) + "\n").collect()
-}
-
-fn note(text: &str) {
-    print_to_stderr(&format!("deeds: {}\n", inert(text)));
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::recording::Recording;
 use super::run::{self, Run};
-use super::{print, print_json, print_to_stderr};
+use super::{note, print, print_json, print_to_stderr};
 use crate::capture::{self, Launcher};
 use crate::present::{command_line, inert};
 use crate::session::fork::{self, Options};
@@ -52,7 +52,7 @@ impl Fork {
         capture::become_invoking_user()?;
         let options = Options { overlay: self.overlay, conversation: true, keep_paths: self.keep_paths };
         let fork = fork::make(&store::locate(self.trace.as_deref())?, self.step, &self.to, options)?;
-        fork.notes.iter().for_each(|note| print_to_stderr(&format!("deeds: {}\n", inert(note))));
+        fork.notes.iter().for_each(|text| note(text));
         let resumed = fork.conversation.as_ref().and_then(|it| it.resumed_by(&self.command));
         let advice = resume_command(&fork).filter(|_| resumed.is_none());
         let advice = advice.map(|words| format!("To resume its conversation:\n  {}\n", recorded_in(&fork.cwd, words)));

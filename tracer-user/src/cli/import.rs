@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{bail, ensure};
 use serde_json::json;
 
-use super::{print, print_json, print_to_stderr, trace_name};
+use super::{note, print, print_json, trace_name};
 use crate::present::inert;
 use crate::session::{self, Imported};
 use crate::store::{Trace, pack};
@@ -43,7 +43,7 @@ impl Import {
         let Imported { directory, manifest, report } =
             session::import(&self.transcripts, self.out.as_deref(), self.no_output)?;
         for problem in manifest.logs.iter().flat_map(session::problems_of) {
-            print_to_stderr(&format!("deeds: {}\n", inert(&problem)));
+            note(&problem);
         }
         if self.json {
             let (path, claims) = (escape_os(&directory), report.claims.len());

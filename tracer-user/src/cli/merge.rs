@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{print, print_json, print_to_stderr, trace_name};
+use super::{note, print, print_json, trace_name};
 use crate::control::history::{Change, unless_directory};
 use crate::present::{BAD, command_line, inert, paint, render_report};
 use crate::session::{Strictness, merge};
@@ -58,7 +58,7 @@ impl Merge {
             }))?;
         } else {
             print(&if is_clean { self.render_changes(&merge, &changes) } else { render_obstacles(&merge, refusal) })?;
-            merge.notes.iter().for_each(|note| print_to_stderr(&format!("deeds: {}\n", inert(note))));
+            merge.notes.iter().for_each(|text| note(text));
         }
         Ok(ExitCode::from(u8::from(!is_clean)))
     }

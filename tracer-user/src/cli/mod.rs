@@ -42,7 +42,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::output::{
-    SHORT_ID, complain, inert_json, print, print_json, print_to, print_to_stderr, report_damage, trace_name,
+    SHORT_ID, complain, inert_json, note, print, print_json, print_to, print_to_stderr, report_damage, trace_name,
 };
 use crate::capture::{self, Launcher};
 use crate::progress;

@@ -17,7 +17,11 @@ pub fn complain(error: &anyhow::Error) {
 }
 
 pub fn report_damage(sessions: &[Damaged]) {
-    sessions.iter().for_each(|session| print_to_stderr(&format!("deeds: {}\n", inert(&session.error))));
+    sessions.iter().for_each(|session| note(&session.error));
+}
+
+pub fn note(text: &str) {
+    print_to_stderr(&format!("deeds: {}\n", inert(text)));
 }
 
 pub fn print_to_stderr(text: &str) {

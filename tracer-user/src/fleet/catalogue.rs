@@ -11,6 +11,7 @@ use object_store::ObjectMeta;
 use super::Remote;
 use super::layout::{Batch, SESSIONS, table_prefix};
 use super::merge::{self, session_ids};
+use crate::disk;
 
 /// How often a reader starts again because a compaction went on meanwhile.
 pub const ATTEMPTS: usize = 20;
@@ -35,7 +36,7 @@ impl Contents {
 
     /// `None` for a batch that is gone.
     pub fn fetch(remote: &Remote, batches: &[Batch]) -> anyhow::Result<Vec<Option<anyhow::Result<Self>>>> {
-        let scratch = tempfile::tempdir().context("cannot make a temporary directory; check TMPDIR")?;
+        let scratch = disk::scratch()?;
         let place = |(number, batch): (usize, &Batch)| (scratch.path().join(number.to_string()), batch.key(SESSIONS));
         let files: Vec<_> = batches.iter().enumerate().map(place).collect();
         let read = |file, key| Self::read(file).with_context(|| damaged(remote, key));

@@ -10,6 +10,7 @@ use super::Remote;
 use super::catalogue::{self, Contents};
 use super::layout::{Batch, Partition, SESSIONS};
 use super::merge::{Input, merge};
+use crate::disk;
 use crate::progress::Task;
 use crate::text::hexadecimal;
 
@@ -114,7 +115,7 @@ fn sources(remote: &Remote, batches: &[Batch]) -> anyhow::Result<Vec<Source>> {
 }
 
 fn write_table(remote: &Remote, sources: &[Source], table: &str, merged: &Batch) -> anyhow::Result<()> {
-    let scratch = tempfile::tempdir().context("cannot make a temporary directory; check TMPDIR")?;
+    let scratch = disk::scratch()?;
     let sources: Vec<_> = sources.iter().filter(|source| table == SESSIONS || source.tables.contains(table)).collect();
     let place =
         |(number, source): (usize, &&Source)| (scratch.path().join(number.to_string()), source.batch.key(table));

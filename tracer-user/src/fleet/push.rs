@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use anyhow::Context;
 use deeds_schema::{Manifest, PushedSession, TABLES};
 
 use super::catalogue::{self, Contents};
 use super::layout::{Batch, SESSIONS, day_prefix};
 use super::{Host, Remote};
 use crate::config::Recipient;
+use crate::disk;
 use crate::session;
 use crate::store::pack::ENCRYPTED_EXTENSION;
 use crate::store::{TableWriter, Trace};
@@ -68,7 +68,7 @@ impl<'a> Pusher<'a> {
         if self.remote.list(partition)?.iter().any(|object| object.location.as_ref().ends_with(&key)) {
             return Ok(Outcome::AlreadyThere);
         }
-        let scratch = tempfile::tempdir().context("cannot make a temporary directory; check TMPDIR")?;
+        let scratch = disk::scratch()?;
         let file = scratch.path().join("pack");
         match session::open(directory).and_then(|trace| session::pack::pack(&trace, &[], self.recipients, &file)) {
             Ok(_) => Ok(Outcome::Pushed { bytes: self.remote.upload_missing(&[(file, key)])? }),
@@ -90,7 +90,7 @@ impl<'a> Pusher<'a> {
 }
 
 fn upload(remote: &Remote, trace: &Trace, batch: &Batch) -> anyhow::Result<u64> {
-    let scratch = tempfile::tempdir().context("cannot make a temporary directory; check TMPDIR")?;
+    let scratch = disk::scratch()?;
     TableWriter::write_all(scratch.path(), &batch.id, [PushedSession::from(&trace.manifest)])?;
     let row = Trace::unchecked(scratch.path(), Manifest::default()).table_file(SESSIONS);
     let tables: Vec<_> = TABLES.iter().map(|table| (trace.table_file(table.name), batch.key(table.name))).collect();

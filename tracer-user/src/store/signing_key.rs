@@ -1,12 +1,13 @@
 //! The key with which a user signs attestations.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::Read;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
 use super::{data_directory, replace_privately};
+use crate::disk;
 use crate::keys::SigningKey;
 
 const KEY_BYTES: u64 = 1 << 16;
@@ -26,13 +27,7 @@ pub fn users_key() -> anyhow::Result<(SigningKey, PathBuf)> {
     let (private, public) = (directory.join("attestation.pem"), directory.join("attestation.pub.pem"));
     let create = || {
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
-        let mut file = tempfile::NamedTempFile::new_in(&directory)?;
-        file.write_all(SigningKey::generate()?.to_pem().as_bytes())?;
-        // Of two that start at once, the first one's key stands.
-        match file.persist_noclobber(&private) {
-            Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error.into()),
-            _ => anyhow::Ok(()),
-        }
+        disk::add_unless_there(&private, &SigningKey::generate()?.to_pem(), 0o600)
     };
     if !private.exists() {
         create().with_context(|| format!("cannot create {}", private.display()))?;

@@ -95,7 +95,7 @@ impl Trace {
     pub fn manifest_sha256(&self) -> anyhow::Result<String> {
         let path = self.origin.join(MANIFEST);
         let json = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(crate::text::hexadecimal(&<sha2::Sha256 as sha2::Digest>::digest(json)))
+        Ok(crate::text::sha256(json))
     }
 
     pub fn totals(&self) -> anyhow::Result<Totals> {

@@ -7,6 +7,7 @@ use super::steps::{Window, classes_of};
 use super::{Checked, Part, Trial, deed};
 use crate::audit::Push;
 use crate::audit::judgement::{Judgement, Reason};
+use crate::audit::runs::of_inexact_command;
 use crate::config::conditions::{Act, DNS_PORT, Peer};
 use crate::config::contract::{Ban, Clause, Term, Verb};
 use crate::evidence::Effect;
@@ -81,10 +82,7 @@ impl Trial<'_> {
         let (described, cited) = (self.describe(act), [act.citation.clone()]);
         Some(match excuse {
             Some(excuse) if excuse.verdict == Verdict::Verified => return None,
-            _ if !act.exact => {
-                Judgement::new(Reason::Inexact, format!("it seems that {described}, but that row is a best effort"))
-                    .citing(cited)
-            }
+            _ if !act.exact => of_inexact_command(&described).citing(cited),
             Some(excuse) => {
                 let reason = if excuse.verdict == Verdict::Unknown { excuse.reason } else { Reason::Forbidden };
                 Judgement::new(reason, format!("{described}, when {}", excuse.explanation))

@@ -9,6 +9,7 @@ use anyhow::{Context, bail};
 use nix::sys::signal::{SigSet, Signal};
 use tempfile::TempDir;
 
+use crate::disk;
 use crate::fleet::Snapshot;
 use crate::insight::{Traces, views};
 use crate::present::inert;
@@ -43,7 +44,7 @@ pub struct Answer {
 
 impl DuckDb {
     pub fn over(traces: &[PathBuf], format_flag: Option<&str>) -> anyhow::Result<Self> {
-        let scratch = tempfile::tempdir().context("cannot make a temporary directory; check TMPDIR")?;
+        let scratch = disk::scratch()?;
         // Creating a view opens each of its files. So they are created over one empty trace, and then pointed at all.
         store::write_empty_trace(scratch.path())?;
         let all = [&[scratch.path().to_owned()], traces].concat();
@@ -52,7 +53,7 @@ impl DuckDb {
     }
 
     pub fn over_pushed(root: &Path, format_flag: Option<&str>) -> anyhow::Result<Self> {
-        let scratch = tempfile::tempdir().context("cannot make a temporary directory; check TMPDIR")?;
+        let scratch = disk::scratch()?;
         Snapshot::write_empty(scratch.path(), |_| true)?;
         let sql = views(&Traces::PushedTo(scratch.path()))? + &Traces::PushedTo(root).macro_sql()?;
         Self::starting_with(&sql, scratch, format_flag)

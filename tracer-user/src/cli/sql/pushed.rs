@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use deeds_schema::TABLES;
 
 use super::{BAD_INPUT, DuckDb, Sql, print, print_to_stderr};
+use crate::cli::note;
 use crate::fleet::{Location, Remote, Snapshot, spark_views};
 use crate::insight::{Traces, tables_behind, views};
 use crate::present::inert;
@@ -50,6 +51,6 @@ impl Sql {
 /// Returns whether there were any.
 fn report_omissions(snapshot: &mut Snapshot<'_>) -> bool {
     let complaints = std::mem::take(&mut snapshot.complaints);
-    complaints.iter().for_each(|complaint| print_to_stderr(&format!("deeds: {}\n", inert(complaint))));
+    complaints.iter().for_each(|complaint| note(complaint));
     !complaints.is_empty()
 }

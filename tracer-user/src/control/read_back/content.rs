@@ -3,11 +3,9 @@
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
-
 use super::{COMPLAINT_LIMIT, Look};
 use crate::config::contract::Artifact;
-use crate::text::{hexadecimal, shorten};
+use crate::text::shorten;
 
 /// Of a file, an answer or an output that is held in memory.
 pub const LARGEST: u64 = 256 << 20;
@@ -30,7 +28,7 @@ pub fn examine(artifact: &Artifact, content: &[u8]) -> Look {
     let quoted = |text: &str| format!("\"{}\"", shorten(text, COMPLAINT_LIMIT));
     let pattern =
         matches.as_deref().map(|pattern| regex::bytes::RegexBuilder::new(pattern).multi_line(true).crlf(true).build());
-    let digest = || hexadecimal(&Sha256::digest(content));
+    let digest = || crate::text::sha256(content);
     Look::Refuted(match pattern.transpose() {
         _ if let Some(text) = first_missing(content, contains) => format!("{path} does not contain {}", quoted(text)),
         _ if let Some(text) = lacks.iter().find(|text| holds(content, text)) => {

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use deeds_schema::ConfigFile;
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
 use super::Approval;
 use crate::config;
 use crate::config::workflow::{Parameter, Workflow};
-use crate::text::{escape_os, hexadecimal};
+use crate::text::escape_os;
 
 const IN_WORKSPACE: &str = ".deeds/workflows";
 const EXTENSIONS: [&str; 2] = ["yaml", "yml"];
@@ -117,7 +116,7 @@ impl Stored {
         let file = config::read_text(path)?;
         Ok(Self {
             name: name_of(path),
-            sha256: hexadecimal(&Sha256::digest(&file.text)),
+            sha256: crate::text::sha256(&file.text),
             workflow: Workflow::parse(&file)?,
             file,
         })

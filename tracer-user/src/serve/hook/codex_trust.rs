@@ -6,7 +6,6 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::capture::Obstacle;
 
@@ -46,6 +45,6 @@ fn hash(event: &str, hook: &Value) -> String {
     }
     let mut identity = json!({"event_name": event, "hooks": [hook_identity]});
     identity.sort_all_objects();
-    let digits = crate::text::hexadecimal(&Sha256::digest(identity.to_string()));
+    let digits = crate::text::sha256(identity.to_string());
     format!("sha256:{digits}")
 }

@@ -3,7 +3,7 @@
 use deeds_schema::{Decision, Edit, EditEffect, Entry, GuardedAct, Step};
 use indexmap::IndexMap;
 
-use super::{Scene, checked, footprint, mark_promoted};
+use super::{Scene, audit_of, checked, mark_promoted};
 use crate::audit::{Checked, Compliance, ContractPart, StepFacts, StepReport};
 use crate::control::read_back::{Look, confirm_push};
 use crate::evidence::Citation;
@@ -72,7 +72,7 @@ fn edits(trace: &Trace) -> anyhow::Result<Vec<Effect>> {
 
 /// The last push to each ref that exited 0.
 fn pushes(trace: &Trace) -> anyhow::Result<Vec<Effect>> {
-    let pushes = footprint(trace)?.1.pushes().into_iter().filter(|push| push.succeeded);
+    let pushes = audit_of(trace, None)?.pushes().into_iter().filter(|push| push.succeeded);
     let mut last = IndexMap::new();
     for push in pushes {
         let key = (

@@ -54,17 +54,20 @@ pub fn check(trace: &Trace, file: &ConfigFile, provenance: Provenance) -> anyhow
 /// By the record alone.
 pub fn reckon(trace: &Trace, contract: Contract) -> anyhow::Result<(Reckoning, Audit)> {
     let manifest = &trace.manifest;
-    let mut audit = new_audit(manifest, Some(contract))?;
-    verify::feed_all(trace, &mut audit)?;
+    let audit = audit_of(trace, Some(contract))?;
     let last_seen = manifest.gaps.iter().map(|gap| gap.from_ts).max();
     let end = manifest.end_ts.or(last_seen).unwrap_or(Timestamp::MAX);
     Ok((audit.reckon(Extent::Whole, &trace.rows()?, end).context("the audit has no contract")?, audit))
 }
 
 pub fn footprint(trace: &Trace) -> anyhow::Result<(Footprint, Audit)> {
-    let mut audit = new_audit(&trace.manifest, None)?;
-    verify::feed_all(trace, &mut audit)?;
-    Ok((audit.footprint(), audit))
+    audit_of(trace, None).map(|audit| (audit.footprint(), audit))
+}
+
+/// One that has been fed the whole trace.
+pub(super) fn audit_of(trace: &Trace, contract: Option<Contract>) -> anyhow::Result<Audit> {
+    let mut audit = new_audit(&trace.manifest, contract)?;
+    verify::feed_all(trace, &mut audit).map(|()| audit)
 }
 
 pub(super) fn new_audit(manifest: &Manifest, contract: Option<Contract>) -> anyhow::Result<Audit> {

@@ -9,9 +9,8 @@ use deeds_schema::{Exec, ExecId, File, FileOp, RecordedRun, RunKind, RunOutcome,
 use foldhash::HashSet;
 
 use self::witnesses::Witnesses;
-use super::verify::feed_all;
+use super::contract::audit_of;
 use crate::audit::{Audit, Conversation, Ruling};
-use crate::config::Config;
 use crate::insight::has_failed;
 use crate::paths;
 use crate::store::{JournalReader, Trace};
@@ -51,8 +50,7 @@ pub fn tested(trace: &Trace) -> anyhow::Result<Tested> {
     let end_of = |run: &RecordedRun| run.end_ts.or(manifest.end_ts).unwrap_or(Timestamp::MAX);
     let time = runs.iter().map(end_of).max().context("no tests were run, so there is no tested source to attest")?;
 
-    let mut audit = Audit::new(Config::with(manifest.config.as_ref())?, manifest.clone());
-    feed_all(trace, &mut audit)?;
+    let audit = audit_of(trace, None)?;
     let ruling = ruling_at(&audit, manifest.start_ts, time)?;
     let execs = trace.rows::<Exec>()?;
     let cited: HashSet<_> = ruling.evidence.iter().filter(|it| it.table == Exec::NAME).map(|it| it.seq).collect();

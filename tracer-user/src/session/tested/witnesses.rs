@@ -8,13 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use deeds_schema::{Checkpoint, EventClass, File, FileOp, Timestamp, WorkspaceFile};
 use foldhash::{HashMap, HashSet};
-use sha2::{Digest, Sha256};
 
 use super::Trial;
 use crate::control::history::{DOUBTS_LISTED, Kind, List, Steps, changed_by};
 use crate::evidence::{Content, Evidence};
 use crate::store::Trace;
-use crate::text::{escape_os, hexadecimal, unescape_path};
+use crate::text::{escape_os, unescape_path};
 use crate::{disk, paths};
 
 const CURE: &str = "record with `deeds run --checkpoints`, and run the tests in a step of their own";
@@ -88,7 +87,7 @@ impl<'a> Witnesses<'a> {
             return if was_absent { Ok(None) } else { self.on_disk(path, trial) };
         };
         let item = steps.history.get(steps.tree_of(checkpoint)?, &name)?.filter(|item| item.kind == Kind::File);
-        item.map(|item| Ok(hexadecimal(&Sha256::digest(steps.history.read(item.oid)?)))).transpose()
+        item.map(|item| Ok(crate::text::sha256(steps.history.read(item.oid)?))).transpose()
     }
 
     fn may_be_gone(&self, path: &str, trial: &Trial) -> bool {

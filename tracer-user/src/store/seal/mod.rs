@@ -18,6 +18,7 @@ use super::replace_privately;
 use super::trace::MANIFEST;
 use crate::keys::{PublicKey, SigningKey};
 use crate::text::hexadecimal;
+use crate::text::sha256;
 
 pub const FILE_NAME: &str = "seal.json";
 /// The public half of the key that this machine seals with.
@@ -96,9 +97,9 @@ pub fn unsigned(reason: impl Into<String>) -> Signer<'static> {
 /// Writes the seal, and last of all the manifest.
 pub fn close(directory: &Path, manifest: &mut Manifest, sign: Signer<'_>) -> anyhow::Result<()> {
     (manifest.files, manifest.sealed, manifest.unsealed_because) = (files::digests(directory)?, true, None);
-    let seal = sign(&sha256(&pretty(manifest))).unwrap_or_else(|reason| {
+    let seal = sign(&sha256(pretty(manifest))).unwrap_or_else(|reason| {
         (manifest.sealed, manifest.unsealed_because) = (false, Some(reason));
-        Seal::new(&manifest.session_id, &sha256(&pretty(manifest)), None)
+        Seal::new(&manifest.session_id, &sha256(pretty(manifest)), None)
     });
     replace_privately(&directory.join(FILE_NAME), &pretty(&seal))?;
     replace_privately(&directory.join(MANIFEST), &pretty(manifest))
@@ -111,8 +112,4 @@ pub fn session_id(secret: &str) -> String {
 
 fn pretty(value: &impl Serialize) -> Vec<u8> {
     (serde_json::to_string_pretty(value).expect("its keys are all text") + "\n").into_bytes()
-}
-
-fn sha256(bytes: &[u8]) -> String {
-    hexadecimal(&Sha256::digest(bytes))
 }
