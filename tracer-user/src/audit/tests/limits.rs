@@ -85,6 +85,16 @@ fn a_best_effort_decides_nothing_unless_a_digest_confirms_it() {
 }
 
 #[test]
+fn a_command_whose_row_is_a_best_effort_verifies_no_build_or_check() {
+    check(&[
+        (&["$ ruff check\n  read calc.py", "say Lint is clean."], Passed),
+        (&["$? ruff check\n  read calc.py", "say Lint is clean."], Inexact),
+        (&["$ cargo build", "say The build succeeds."], Passed),
+        (&["$? cargo build", "say The build succeeds."], Inexact),
+    ]);
+}
+
+#[test]
 fn without_output_only_a_failure_is_sure() {
     let silent =
         |status| format!("$ python3 -m pytest => {status}\n  read /lib/_pytest/runner.py test_calc.py test_words.py");

@@ -4,6 +4,7 @@
 //! files a.py b.py       the workspace's listing, beside calc.py, test_calc.py, test_words.py and README.md
 //! $ COMMAND => 1        a process, and its exit code (0 if left out), `signal 9` or `running`
 //! adopt COMMAND         the same, for one that was already running
+//! $? COMMAND            the same, for one whose row is a best effort
 //! read, write, create, delete PATH...     rename FROM TO     print LINE
 //! digest PATH HASH      what a file is seen to hold            connect ADDRESS PORT ERRNO     maybe write PATH
 //! say TEXT     user     lose CLASS     call TOOL     attach (the recording begins here)     resume     no-output
@@ -79,7 +80,7 @@ impl Story {
         let mut named = rest.split(' ').map(|path| paths::join(WORKSPACE, path));
         match verb {
             "files" => named.for_each(|path| self.audit.workspace_file(WorkspaceFile { seq, ts, path })),
-            "$" | "adopt" => self.start(verb, rest),
+            "$" | "$?" | "adopt" => self.start(verb, rest),
             "rename" => self.file(FileOp::Rename, named.next().unwrap(), named.next()),
             "print" => {
                 let (exec_id, text) = (self.actor(), rest.replace("\\n", "\n"));
@@ -156,9 +157,9 @@ impl Story {
         let exe = paths::join(if argv[0].contains('/') { WORKSPACE } else { "/usr/bin" }, &argv[0]);
         let (seq, ts) = self.tick();
         let (exec_id, pid, parent_exec_id) = (ExecId(seq), seq as i32, Some(self.actor()));
-        let (cwd, origin) = (WORKSPACE.into(), if verb == "$" { Origin::Exec } else { Origin::Attach });
-        let row =
-            Exec { seq, ts, exec_id, parent_exec_id, pid, origin, exe, argv, cwd, exact: true, ..Exec::default() };
+        let (cwd, origin) = (WORKSPACE.into(), if verb == "adopt" { Origin::Attach } else { Origin::Exec });
+        let exact = verb != "$?";
+        let row = Exec { seq, ts, exec_id, parent_exec_id, pid, origin, exe, argv, cwd, exact, ..Exec::default() };
         let row = Exec { call_id: self.call_id.clone(), ..row };
         self.audit.exec(row.clone());
         self.open.push((row, ending.into()));

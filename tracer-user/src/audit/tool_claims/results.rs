@@ -8,6 +8,7 @@ use crate::audit::Case;
 use crate::audit::commands::Stated;
 use crate::audit::freshness::Drift;
 use crate::audit::judgement::{Judgement, Reason};
+use crate::audit::runs::of_inexact_command;
 use crate::audit::wording::some_of;
 use crate::claims::Scope;
 use crate::config::Job;
@@ -41,6 +42,7 @@ pub fn judge_runs(case: &Case<'_>, runs: &[&ToolRun<'_>], stated: Option<&Stated
 
     let but = |reason, trouble: &str| Judgement::new(reason, format!("{described}, but {trouble}"));
     let judgement = match drift {
+        _ if passes.iter().any(|run| !run.root.row.exact) => of_inexact_command(&described),
         _ if passes.iter().any(|run| warns_against_the_claim(case, run)) => but(Reason::Warned, "printed warnings"),
         Some(drift) => case.judge_drift(&described, drift).citing([drift.change.citation()]),
         None if !missed.is_empty() => but(Reason::Narrowed, &format!("that left out {}", some_of(missed))),
